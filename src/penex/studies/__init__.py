@@ -1,0 +1,1 @@
+"""Studies: many fits, and what they add up to."""
