@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Kind = Literal["table", "images", "text"]
 Indices = NDArray[np.int64]
+PARTS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Dataset:
     columns: dict[str, str] = field(default_factory=dict)  # name: kind, of the columns in use
     left_out: dict[str, str] = field(default_factory=dict)  # column or file: the reason
     notes: list[str] = field(default_factory=list)
+    duplicates: int = 0  # rows that repeat the inputs of an earlier row
+    conventions: dict[str, Any] = field(default_factory=dict)  # settle ambiguous new data
 
 
 @dataclass(frozen=True)
@@ -37,3 +40,30 @@ class Split:
     validation: Indices
     test: Indices
     labels: Indices  # of every row; added noise reaches train and validation rows only
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A stretch of new data, with one input for each of the user's rows or files."""
+
+    inputs: Any  # of the same type as `Dataset.inputs`
+    names: list[str] | None = None  # of the files, if the source is a folder
+    unreadable: dict[str, str] = field(default_factory=dict)  # name: reason; the input is blank
+
+
+class RowNames(Sequence[str]):
+    """Names such as "row 17" and "test row 3", spelled out on demand."""
+
+    def __init__(self, numbers: dict[str, Indices]) -> None:
+        self._prefixes = list(numbers)
+        self._ends = np.cumsum([len(section) for section in numbers.values()])
+        self._numbers = np.concatenate(list(numbers.values()))
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, row: Any) -> Any:
+        rows = range(len(self))[row]
+        if isinstance(rows, range):
+            return [self[each] for each in rows]
+        return f"{self._prefixes[self._ends.searchsorted(rows, 'right')]} {self._numbers[rows]}"

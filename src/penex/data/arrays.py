@@ -1,0 +1,144 @@
+"""Arrays and lists, in memory or in .npz files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from penex.data.cells import as_cells, filled
+from penex.data.columns import listing
+from penex.data.dataset import PARTS, Dataset, RowNames
+from penex.data.files import reading
+from penex.data.grouping import grouped
+from penex.data.labels import PART_WORDS, encode_labels, refuse_continuous
+from penex.data.limits import check_limits
+from penex.errors import InputError
+
+Array = NDArray[Any]
+Pair = tuple[Array, Array | None]  # inputs and their labels
+LAYOUTS = [  # the names of the inputs and of the labels, and their part
+    *((f"x_{word}", f"y_{word}", part) for word, part in PART_WORDS.items()),
+    *((f"{word}_images", f"{word}_labels", part) for word, part in PART_WORDS.items()),
+    ("x", "y", "train"),
+    ("images", "labels", "train"),
+]
+
+
+def read_npz(path: Path) -> dict[str, Pair]:
+    """The arrays of each part. Labels are class names if the file lists its `classes`."""
+    with reading(path), path.open("rb") as file:
+        if file.read(2) != b"PK":
+            raise InputError(f"{path.name} is not an .npz archive; save it with numpy.savez.")
+        file.seek(0)
+        archive = np.load(file, allow_pickle=False)
+        check_limits(path.name, bytes=sum(entry.file_size for entry in archive.zip.infolist()))
+        try:
+            arrays = {key.lower(): archive[key] for key in archive}
+        except ValueError as error:
+            if "pickle" not in str(error):
+                raise
+            raise InputError(
+                f"{path.name} holds pickled objects, which are unsafe to load; "
+                "save arrays of numbers or strings."
+            ) from None
+    if len(arrays) == 1:
+        return {"train": (*arrays.values(), None)}  # type: ignore[dict-item]
+    found = {part: (arrays[x], arrays.get(y)) for x, y, part in LAYOUTS if x in arrays}
+    if not found:
+        raise InputError(
+            f"{path.name} holds {listing(arrays)}; name the arrays x and y, x_train and y_train, "
+            "or train_images and train_labels."
+        )
+    return {
+        part: (found[part][0], _named(found[part][1], arrays.get("classes"), path))
+        for part in PARTS
+        if part in found
+    }
+
+
+def _named(labels: Array | None, classes: Array | None, path: Path) -> Array | None:
+    if labels is None or classes is None or (labels := as_labels(labels)).dtype.kind not in "iuf":
+        return labels
+    if not np.isin(labels, np.arange(len(classes))).all():
+        raise InputError(
+            f"{path.name} lists {len(classes)} classes but has other labels; number them from 0."
+        )
+    return classes[labels.astype(int)]
+
+
+def as_array(values: Any) -> Array:
+    """Strings stay objects: NumPy would pad each to the length of the longest."""
+    if isinstance(values, list | tuple) and any(isinstance(each, str) for each in values):
+        return np.array(values, object)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("The rows or images differ in shape; give them all the same.") from None
+    if not array.ndim or not array.size:
+        raise InputError("There is no data; pass a path, a DataFrame, an array or a list of texts.")
+    return array
+
+
+def as_labels(values: Any) -> Array:
+    """One label a row, from a vector, a column or one-hot rows."""
+    labels = as_array(values)
+    if labels.shape[1:] in ((), (1,)):
+        return labels.ravel()
+    if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+        return labels.argmax(axis=1)
+    raise InputError(f"The labels have shape {labels.shape}; penex needs one class for each row.")
+
+
+def as_frame(array: Array) -> pd.DataFrame:
+    """Texts as a column "text", or a matrix as columns "x1", "x2" and so on."""
+    if array.ndim == 2:
+        return pd.DataFrame(array, columns=[f"x{n + 1}" for n in range(array.shape[1])], copy=False)
+    if array.ndim > 2 or not any(isinstance(each, str) for each in array):
+        raise InputError(
+            f"An array of shape {array.shape} is neither texts nor a table; "
+            "a table has shape (rows, columns)."
+        )
+    return pd.DataFrame({"text": array})
+
+
+def checked_labels(inputs: Any, labels: Any, name: str) -> Array:
+    if labels is None or isinstance(labels, str):
+        raise InputError(f"{name} has no labels; give one for each row, as `y` or `target`.")
+    if len(labels := as_labels(labels)) != len(inputs):
+        raise InputError(
+            f"{name} has {len(inputs):,} rows and {len(labels):,} labels; give one label a row."
+        )
+    return labels
+
+
+def from_image_arrays(pairs: Mapping[str, Pair], name: str) -> Dataset:
+    from penex.data.images import from_array
+
+    if len({inputs.shape[1:] for inputs, _ in pairs.values()}) > 1:
+        raise InputError(f"The parts of {name} have images of different shapes; resize them.")
+    cells = as_cells(np.concatenate([checked_labels(*pair, name) for pair in pairs.values()]))
+    keep = filled(cells)
+    notes = [] if keep.all() else [f"Images left out for having no label: {(~keep).sum():,}."]
+    pixels = np.concatenate([inputs for inputs, _ in pairs.values()])
+    images, pixel_range = from_array(pixels if keep.all() else pixels[keep])
+    refuse_continuous(cells.filter(keep), f"The target of {name}")
+    labels, classes = encode_labels(cells.filter(keep), name, notes)
+    sizes = [len(inputs) for inputs, _ in pairs.values()]
+    kept = map(np.flatnonzero, np.split(keep, np.cumsum(sizes)[:-1]))
+    prefixes = [f"{part} image" for part in pairs] if len(pairs) > 1 else ["image"]
+    dataset = Dataset(
+        name=name,
+        kind="images",
+        inputs=images,
+        labels=labels,
+        classes=classes,
+        row_names=RowNames({p: rows + 1 for p, rows in zip(prefixes, kept, strict=True)}),
+        groups=np.arange(len(labels)),
+        parts=np.repeat(list(pairs), sizes)[keep],
+        notes=notes,
+        conventions={"pixel_range": list(pixel_range)},
+    )
+    return grouped(dataset)

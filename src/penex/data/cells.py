@@ -1,0 +1,76 @@
+"""A column's cells as an Arrow array, and as words: trimmed, with their spellings reconciled."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Cells = Any  # an Arrow array, chunked or not
+SAMPLE_ROWS = 2_000
+
+
+def as_cells(values: Any) -> Cells:
+    """Python or NumPy values in their own type, or as strings if they have several."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array(pd.Series(values, dtype=object).astype("str"), pa.string())
+
+
+def stack(tables: Sequence[pa.Table]) -> pa.Table:
+    """One table below another. A column whose types cannot be reconciled becomes strings."""
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        spelled = [pa.table(list(map(words, each.columns)), each.column_names) for each in tables]
+        return pa.concat_tables(spelled, promote_options="permissive")
+
+
+def spread(rows: int, most: int = SAMPLE_ROWS) -> NDArray[np.int64]:
+    """A fixed sample of row numbers in order: a file's first rows are often not typical."""
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
+
+
+def words(cells: Cells) -> Cells:
+    """Trimmed strings, of which the empty ones are missing."""
+    if pa.types.is_boolean(cells.type):
+        return pc.if_else(cells, "True", "False")
+    if pa.types.is_nested(cells.type):
+        cells = pa.array([str(cell or "") for cell in cells.to_pylist()])
+    trimmed = pc.utf8_trim(cells.cast(pa.string()), " \t\r\n\0\xa0\u200b\u3000\ufeff")
+    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+
+
+def filled(cells: Cells) -> NDArray[np.bool_]:
+    return np.asarray(words(cells).is_valid())
+
+
+def matches(strings: Cells, pattern: str) -> Cells:
+    return pc.match_substring_regex(strings, f"^(?:{pattern})$")
+
+
+def keys(strings: Cells) -> Cells:
+    """What the spellings of one level share: "Cat" and "cat"; "1", "01" and "1.0".
+
+    A single letter keeps its case, since "a" and "A" are often different things.
+    """
+    strings = pc.utf8_normalize(strings, "NFKC")
+    strings = pc.replace_substring_regex(strings, r"^(-?)0*(\d+)(?:[.,]0+)?$", r"\1\2")
+    strings = pc.replace_substring_regex(strings, r"^(-?\d+),(\d+)$", r"\1.\2")
+    return pc.if_else(pc.greater(pc.utf8_length(strings), 1), pc.utf8_lower(strings), strings)
+
+
+def levels(strings: Cells) -> pd.Categorical:
+    """Categories, each named by its commonest spelling."""
+    codes, spellings = pd.factorize(pd.array(strings, dtype="str"))
+    by_count = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")
+    spellings = pa.array(spellings[by_count], pa.string())
+    merged, _ = pd.factorize(pd.array(keys(spellings), dtype="str"))
+    names = pc.utf8_normalize(spellings.take(np.unique(merged, return_index=True)[1]), "NFC")
+    names = pc.replace_substring_regex(names, r"^(-?\d+)[.,]0+$", r"\1")
+    recode = np.append(merged[np.argsort(by_count)], -1)
+    return pd.Categorical.from_codes(recode[codes], pd.array(names, dtype="str"))

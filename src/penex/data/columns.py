@@ -1,0 +1,208 @@
+"""Finding a table's columns, telling their kinds, and reading their cells as those kinds."""
+
+import difflib
+import unicodedata
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from penex.data.cells import Cells, levels, matches, spread, words
+from penex.data.dataset import Indices
+from penex.data.dates import DATE, ORDERS, TIMESTAMP, evident_order, parse_dates
+from penex.data.numbers import MARKS, evident_mark, parse_numbers
+from penex.errors import InputError
+
+NO_VALUE = (
+    r"(?i)n[./]?a\.?|nan|nat|null|none|nil|missing|unknown|<na>|\\n|[?.]|\p{Pd}+|[+-]?inf(inity)?"
+    r"|#(n/?a|div/0!|value!|ref!|name\?|num!|null!)"
+)
+
+
+def find_column(name: str, columns: Collection[str], table: str) -> str:
+    """The column of this name, whatever its letter case and spacing."""
+    if name in columns:
+        return name
+    folded = {_fold(column): column for column in columns}
+    if _fold(name) in folded:
+        return folded[_fold(name)]
+    nearest = difflib.get_close_matches(_fold(name), folded, 1)
+    hint = f"did you mean {folded[nearest[0]]!r}?" if nearest else f"it has {listing(columns)}."
+    raise InputError(f"{table} has no column {name!r}; {hint}")
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFKC", " ".join(str(name).split())).casefold()
+
+
+def listing(names: Collection[str], most: int = 12) -> str:
+    shown = [repr(name[:40]) for name in names]
+    if len(shown) > most:
+        shown[most - 2 : -2] = ["..."]
+    return ", ".join(shown)
+
+
+def kind_of(cells: Cells) -> str:
+    """One of number, date, category and text; or empty or nested, which are of no use."""
+    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
+        return "nested"
+    cells = cells.drop_null()
+    sample = words(cells.take(spread(len(cells)))).drop_null()
+    if not len(sample):
+        return "empty"
+    if _is_numeric(cells):
+        return "number"
+    if pa.types.is_dictionary(cells.type) and _is_numeric(pa.nulls(0, cells.type.value_type)):
+        return "category"
+    values = _values(sample).drop_null()
+    if _nearly_all(max(pc.count(parse_numbers(values, mark)).as_py() for mark in MARKS), values):
+        return "number"
+    if _nearly_all(len(values.filter(matches(values, DATE))), values):
+        return "date"
+    # Three words, or a stretch of a script that is written without spaces.
+    prose = pc.match_substring_regex(sample, r"\S\s+\S+\s+\S|[\p{Han}\p{Hiragana}\p{Thai}]{5}")
+    varied = len(pc.unique(sample)) > min(len(sample) / 2, 200)
+    return "text" if varied and pc.mean(prose).as_py() > 0.5 else "category"
+
+
+def _nearly_all(count: int, values: Cells) -> bool:
+    """A few other cells are slips to point out, not a sign that the column holds categories."""
+    others = len(values) - count
+    return count > others and others <= max(2, len(values) / 20)
+
+
+def _is_numeric(cells: Cells) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+    return any(test(cells.type) for test in tests)
+
+
+def _values(cells: Cells) -> Cells:
+    """Strings, without the words that stand for a missing number or date."""
+    strings = words(cells)
+    return pc.if_else(matches(strings, NO_VALUE), None, strings)
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How numbers and dates are written: what the user says, and what columns have shown."""
+
+    decimal: str | None = None
+    date_order: str | None = None
+    seen: dict[str, str] = field(default_factory=dict)  # column: its decimal mark or date order
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, *MARKS):
+            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.date_order not in (None, *ORDERS):
+            raise InputError(f"--date-order must be dmy or mdy, not {self.date_order!r}.")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Rows of one of the user's tables, with what is needed to read them and to point at one."""
+
+    name: str
+    table: pa.Table
+    rows: Indices  # counted from 1, below the header
+    notation: Notation
+
+    def cells(self, column: str) -> Cells:
+        return self.table[find_column(column, self.table.column_names, self.name)]
+
+    def typed(self, column: str, kind: str) -> Cells:
+        cells = self.cells(column)
+        if kind == "number":
+            return self._numbers(column, cells)
+        return self._dates(column, cells) if kind == "date" else words(cells)
+
+    def _numbers(self, column: str, cells: Cells) -> Cells:
+        if _is_numeric(cells) or pa.types.is_boolean(cells.type) or self._usual_mark == ".":
+            with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                return cells.cast(pa.float64(), safe=False)
+        strings = _values(cells)
+        mark = self.notation.decimal or evident_mark(strings[:200]) or self._usual_mark
+        mark = mark or evident_mark(strings)
+        return self._parse(column, strings, "number", parse_numbers, mark, MARKS, "--decimal")
+
+    def _dates(self, column: str, cells: Cells) -> Cells:
+        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            return cells.cast(TIMESTAMP, safe=False)
+        strings = _values(cells)
+        order = self.notation.date_order or evident_order(pc.unique(strings))
+        return self._parse(column, strings, "date", parse_dates, order, ORDERS, "--date-order")
+
+    @cached_property
+    def _usual_mark(self) -> str | None:
+        """The decimal mark of the table at large. Where commas separate cells, it is a point."""
+        if self.notation.decimal:
+            return self.notation.decimal
+        head = [words(cells[:100]) for cells in self.table.columns if cells.type == pa.string()]
+        strings = pa.chunked_array([each for cells in head for each in cells.chunks], pa.string())
+        delimiter = (self.table.schema.metadata or {}).get(b"delimiter", b",")
+        commas = pc.any(pc.match_substring(strings, ",")).as_py()
+        return evident_mark(strings.combine_chunks()) or (
+            "." if delimiter == b"," and not commas else None
+        )
+
+    def _parse(
+        self,
+        column: str,
+        strings: Cells,
+        kind: str,
+        parse: Callable[[Cells, str], Cells],
+        choice: str | None,
+        choices: Sequence[str],
+        flag: str,
+    ) -> Cells:
+        """Without a choice, the cells must mean the same under both. None may be left unread."""
+        if choice := choice or self.notation.seen.get(column):
+            self.notation.seen[column] = choice
+        values = parse(strings, choice or choices[0])
+        if not choice:
+            self.refuse(
+                pc.not_equal(values, parse(strings, choices[1])),
+                column,
+                f"which can be read in two ways; pass {flag} {choices[0]!r} or {choices[1]!r}.",
+            )
+        self.refuse(
+            pc.and_(strings.is_valid(), values.is_null()),
+            column,
+            f"which is not a {kind} like the others; correct or empty the cell, "
+            "or train with the column in --categories or --drop.",
+        )
+        return values
+
+    def refuse(self, faulty: Cells, column: str, complaint: str) -> None:
+        if (first := pc.index(faulty, True).as_py()) >= 0:
+            cell = str(self.cells(column)[first])[:40]
+            raise InputError(
+                f"Row {self.rows[first]} of {self.name} has {cell!r} under {column!r}, {complaint}"
+            )
+
+
+def typed_frame(sheets: Sequence[Sheet], kinds: Mapping[str, str]) -> pd.DataFrame:
+    """The sheets' rows as floats, timestamps, categoricals and strings."""
+    columns = {}
+    for column, kind in kinds.items():
+        cells = joined([sheet.typed(column, kind) for sheet in sheets])
+        if kind == "category":
+            columns[column] = levels(cells)
+        elif kind == "text":
+            columns[column] = pd.array(pc.utf8_normalize(cells.fill_null(""), "NFC"), dtype="str")
+        elif kind == "date":
+            columns[column] = cells.to_numpy()
+        else:
+            values = cells.to_numpy()
+            columns[column] = np.where(np.isinf(values), np.nan, values + 0.0)  # -0.0 is 0.0
+    return pd.DataFrame(columns, index=range(sum(len(each.rows) for each in sheets)), copy=False)
+
+
+def joined(pieces: Sequence[Cells]) -> Cells:
+    return pa.chunked_array(
+        [chunk for piece in pieces for chunk in getattr(piece, "chunks", [piece])], pieces[0].type
+    )

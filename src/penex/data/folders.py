@@ -1,0 +1,104 @@
+"""Folders of images or of text files, one folder for each class."""
+
+import unicodedata
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from penex.data.dataset import Dataset, Kind
+from penex.data.files import open_text, reading, visible_files
+from penex.data.grouping import grouped
+from penex.data.labels import PART_WORDS, encode_labels
+from penex.data.limits import LIMITS, check_limits
+from penex.errors import InputError
+
+ENDINGS: dict[Kind, str] = {
+    "images": ".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pbm .heic",
+    "text": ".txt .text .md .eml",
+}
+KINDS = {ending: kind for kind, endings in ENDINGS.items() for ending in endings.split()}
+
+
+class File(NamedTuple):
+    name: str
+    path: str
+    part: str
+    label: str | None
+
+
+def kind_of_file(name: str) -> Kind | None:
+    """Files without an ending are text, as in archives of mail and news."""
+    ending = Path(name).suffix.lower()
+    return KINDS.get(ending) if ending else "text"
+
+
+def read_files(paths: Sequence[str], kind: Kind) -> tuple[Any, dict[int, str]]:
+    """An input for every path, and the reason for each position that is unreadable."""
+    if kind == "images":
+        from penex.data.images import ImageFiles
+
+        return ImageFiles.probe(paths)
+    texts, faults = np.full(len(paths), "", object), {}
+    for row, path in enumerate(map(Path, paths)):
+        try:
+            with reading(path), open_text(path) as file:
+                texts[row] = unicodedata.normalize("NFC", file.read().strip())
+        except InputError as error:
+            faults[row] = f"unreadable: {error}"
+    return texts, faults
+
+
+def from_folder(folder: Path, test: Path | None) -> Dataset:
+    files = _list(folder, "train", "") + (_list(test, "test", f"{test.name}/") if test else [])
+    kinds = [kind_of_file(file.name) if file.label else None for file in files]
+    kind = max(ENDINGS, key=kinds.count)
+    if kind not in kinds:
+        raise InputError(
+            f"{folder} has no images or text files in class folders; "
+            "give each class a folder, as in pets/cat/1.jpg, or name a table file."
+        )
+    wrong_kind = "not an image" if kind == "images" else "not a text file"
+    left_out = {
+        file.name: wrong_kind if file.label else "not in a class folder"
+        for file, found in zip(files, kinds, strict=True)
+        if found != kind
+    }
+    files = [file for file in files if file.name not in left_out]
+    inputs, faults = read_files([file.path for file in files], kind)
+    left_out |= {files[row].name: fault for row, fault in faults.items()}
+    if len(faults) == len(files):
+        raise InputError(f"No file in {folder} can be read; {files[0].name} is {faults[0]}.")
+    files = [file for row, file in enumerate(files) if row not in faults]
+    name, notes = folder.resolve().name, list[str]()
+    labels, classes = encode_labels(pa.array([file.label for file in files]), name, notes)
+    dataset = Dataset(
+        name=name,
+        kind=kind,
+        inputs=inputs.readable() if kind == "images" else np.delete(inputs, list(faults)),
+        labels=labels,
+        classes=classes,
+        row_names=[file.name for file in files],
+        groups=np.arange(len(files)),
+        parts=np.array([file.part for file in files]),
+        left_out=left_out,
+        notes=notes,
+    )
+    return grouped(dataset)
+
+
+def _list(folder: Path, part: str, prefix: str) -> list[File]:
+    """Files as class/name, or as part/class/name if there are classes in a training folder."""
+    names = list(islice(visible_files(folder), LIMITS["files"] + 1))
+    check_limits(folder.name, files=len(names))
+    steps = [name.split("/")[:-1] for name in names]
+    has_parts = any(len(each) > 1 and PART_WORDS.get(each[0].lower()) == part for each in steps)
+    files, root = [], folder.resolve()
+    for name, folders in zip(names, steps, strict=True):
+        own_part = PART_WORDS.get(folders.pop(0).lower()) if has_parts and folders else part
+        label = folders[0] if own_part and folders else None
+        files.append(File(prefix + name, f"{root}/{name}", own_part or part, label))
+    return files

@@ -1,0 +1,57 @@
+"""Rows of cells as CSV files and spreadsheets hold them: where the header is, and what it says."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+from statistics import median_high
+from typing import Any
+
+import pyarrow as pa
+
+from penex.data.cells import as_cells, filled
+
+HEAD_ROWS = 100  # searched for the header
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or not str(cell).strip()
+
+
+def header_position(head: Sequence[Sequence[Any]]) -> int:
+    """The first row that is as full as most rows are, unlike the titles and notes above it."""
+    # The first cell does not count: above an index it is empty, and in a title it is not.
+    counts = {
+        position: sum(not is_blank(cell) for cell in row[1:])
+        for position, row in enumerate(head)
+        if not all(map(is_blank, row))
+    }
+    usual = median_high(list(counts.values())[len(counts) // 2 :] or [0])
+    return next((position for position, count in counts.items() if count >= usual), 0)
+
+
+def column_names(header: Iterable[Any]) -> list[str]:
+    """Tidy names, all different."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        name = f"unnamed {number}" if is_blank(cell) else " ".join(str(cell).split())
+        names[f"{name} ({number})" if name in names else name] = None
+    return list(names)
+
+
+def from_rows(rows: Iterable[Sequence[Any]], names: list[str]) -> pa.Table:
+    """Short rows end in missing cells, and cells beyond the last name are dropped."""
+    columns = zip(names, zip_longest(names, *rows), strict=False)
+    return pa.table({name: as_cells(column[1:]) for name, column in columns})
+
+
+def without_empty_end(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Empty rows between others keep their place, so that predictions line up with the sheet."""
+    held: list[pa.Table] = []
+    for table in tables:
+        end = len(table)
+        if end and all(is_blank(column[-1].as_py()) for column in table.columns):
+            end = max(filled(column).nonzero()[0].max(initial=-1) for column in table.columns) + 1
+        if end:
+            yield from (*held, table[:end])
+            held = []
+        if end < len(table):
+            held.append(table[end:])

@@ -1,0 +1,68 @@
+"""Which rows must stay on one side of a split: copies, and the user's groups."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from penex.data.dataset import PARTS, Dataset, Indices
+from penex.errors import InputError
+
+COPIES_BY_NATURE = 10  # rows to a distinct input, above which equal rows are coincidences
+
+
+def row_hashes(inputs: Any) -> NDArray[np.uint64]:
+    if isinstance(inputs, pd.DataFrame):
+        return pd.util.hash_pandas_object(inputs, index=False).to_numpy()
+    return pd.util.hash_array(inputs) if isinstance(inputs, np.ndarray) else inputs.hashes
+
+
+def grouped(dataset: Dataset, user_groups: Indices | None = None) -> Dataset:
+    """The dataset with its duplicates found, its groups set and its own split checked."""
+    groups, distinct = pd.factorize(row_hashes(dataset.inputs))
+    duplicates, notes = len(groups) - len(distinct), list(dataset.notes)
+    if dataset.kind == "table" and len(groups) > COPIES_BY_NATURE * len(distinct):
+        groups = np.arange(len(groups))
+        notes.append(
+            f"The columns take only {len(distinct):,} combinations of values, so equal rows "
+            "count as separate cases and may fall on both sides of a split."
+        )
+    if user_groups is not None:
+        groups = _connect(groups, user_groups)
+    parts = dataset.parts
+    if parts is not None and (parts == "train").all():
+        parts = None
+    if parts is not None:
+        straddling = outranked(groups, parts)
+        if not (parts[~straddling] == "train").any():
+            raise InputError(
+                f"{dataset.name} has no training rows that are apart from its held-out rows; "
+                "check the split, the test data and the groups."
+            )
+        if straddling.any():
+            notes.append(
+                "Rows not trained on, because a held-out row has the same content or group: "
+                f"{straddling.sum():,}."
+            )
+    return replace(dataset, groups=groups, parts=parts, duplicates=duplicates, notes=notes)
+
+
+def outranked(groups: Indices, parts: NDArray[np.str_]) -> NDArray[np.bool_]:
+    """Rows whose group also appears in a later part, and belongs to that part."""
+    ranks = np.select([parts == part for part in PARTS], range(len(PARTS)))
+    highest = np.zeros(groups.max() + 1, np.int64)
+    np.maximum.at(highest, groups, ranks)
+    return ranks < highest[groups]
+
+
+def _connect(copies: Indices, groups: Indices) -> Indices:
+    """Join the groups that share a copy. Group -1 is no group."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    rows, known = len(copies), groups >= 0
+    edges = np.ones(known.sum(), bool), (copies[known], rows + groups[known])
+    _, components = connected_components(coo_array(edges, (2 * rows, 2 * rows)), directed=False)
+    return pd.factorize(components[copies])[0]

@@ -1,0 +1,158 @@
+"""Stratified divisions into training, validation and test rows, which no group straddles."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from numpy.random import Generator
+
+from penex.data.dataset import PARTS, Dataset, Indices, Split
+from penex.data.grouping import outranked
+from penex.errors import InputError
+
+FOLDS = 5  # so a held-out part is a fifth
+FEWEST_ROWS = 10
+ENOUGH_TEST_ROWS = 200
+MOST_SPARE_TEST_ROWS = 10_000
+MOST_VALIDATION_ROWS = 5_000
+
+
+def make_splits(
+    dataset: Dataset,
+    *,
+    seeds: int,
+    seed: int = 0,
+    train_size: int | None = None,
+    label_noise: float = 0.0,
+) -> list[Split]:
+    """`seeds` repeats that share one test set, or one repeat for each fold of a small dataset.
+
+    `train_size` counts training and validation rows, and `label_noise` is the share of their
+    labels that is changed to another class.
+    """
+    if seeds < 1 or seed < 0:
+        raise InputError("--seeds must be at least 1, and --seed at least 0.")
+    if not 0 <= label_noise < 1:
+        raise InputError(f"--label-noise is a share from 0 to below 1, not {label_noise}; try 0.1.")
+    pool, given_validation, test = _own_parts(dataset)
+    rng = np.random.default_rng(seed)
+    test_size = _test_size(len(pool), train_size)
+    if len(test):
+        repeats = [(0, pool, test)] * seeds
+    elif test_size >= ENOUGH_TEST_ROWS:
+        repeats = [(0, *next(_folds(dataset, pool, test_size, rng)))] * seeds
+    else:
+        folds = _folds(dataset, pool, len(pool) / FOLDS, rng)
+        repeats = [(fold, rest, held) for fold, (rest, held) in enumerate(folds)]
+
+    splits = []
+    for number, (fold, train, test) in enumerate(repeats, seed):
+        rng, validation = np.random.default_rng([seed, number, 1]), given_validation
+        if not len(validation):
+            train, validation = next(_folds(dataset, train, len(train) / FOLDS, rng))
+        if train_size is not None:
+            train, validation = _subsample(dataset.labels, train, validation, train_size, rng)
+        labels = _with_noise(dataset, (train, validation), label_noise, rng)
+        splits.append(Split(fold, number, train, validation, test, labels))
+    return splits
+
+
+def make_fit_splits(dataset: Dataset, *, members: int, seed: int = 0) -> list[Split]:
+    """A division for each member of a final model. Only the user's own test rows are held out."""
+    if members < 1 or seed < 0:
+        raise InputError("A model needs at least one member, and --seed must be at least 0.")
+    pool, validation, test = _own_parts(dataset)
+    rng, size = np.random.default_rng(seed), min(len(pool) / FOLDS, MOST_VALIDATION_ROWS)
+    divisions = [(pool, validation)] * members if len(validation) else []
+    while len(divisions) < members:  # more members than folds start a new round
+        whole_folds = max(len(pool) // MOST_VALIDATION_ROWS, FOLDS)
+        divisions += islice(_folds(dataset, pool, size, rng), min(members, whole_folds))
+    return [
+        Split(0, number, train, validation, test, dataset.labels)
+        for number, (train, validation) in enumerate(divisions[:members], seed)
+    ]
+
+
+def _own_parts(dataset: Dataset) -> list[Indices]:
+    parts = np.full(len(dataset.labels), "train") if dataset.parts is None else dataset.parts
+    apart = ~outranked(dataset.groups, parts)
+    rows = [np.flatnonzero(apart & (parts == part)) for part in PARTS]
+    if len(rows[0]) < FEWEST_ROWS:
+        raise InputError(
+            f"{dataset.name} has only {len(rows[0])} rows to train on; it needs {FEWEST_ROWS}."
+        )
+    return rows
+
+
+def _test_size(rows: int, train_size: int | None) -> float:
+    """A fifth, or about half the spare rows: the others let each repeat draw a new sample."""
+    spare = 0 if train_size is None else rows - train_size
+    return max(rows / FOLDS, min(max(spare // 2, ENOUGH_TEST_ROWS), spare, MOST_SPARE_TEST_ROWS))
+
+
+def _places(labels: Indices, rng: Generator) -> np.ndarray:
+    """A random place from 0 to 1 for each label, with every class spread evenly."""
+    order = rng.permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    sizes = np.bincount(labels)
+    ranks = np.empty(len(labels))
+    ranks[order] = np.arange(len(labels)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return (ranks + rng.random(len(sizes))[labels]) / sizes[labels]
+
+
+def _folds(
+    dataset: Dataset, rows: Indices, size: float, rng: Generator
+) -> Iterator[tuple[Indices, Indices]]:
+    """The remaining and the held-out rows, for successive folds of about `size` rows."""
+    labels = dataset.labels[rows]
+    _, first, groups, sizes = np.unique(
+        dataset.groups[rows], return_index=True, return_inverse=True, return_counts=True
+    )
+    order = np.argsort(_places(labels[first], rng) + (sizes > size))  # oversized groups go last
+    folds = np.empty(len(sizes), np.int64)
+    folds[order] = (sizes[order].cumsum() - sizes[order] / 2) // size
+    found = False
+    for fold in np.unique(folds):
+        held = folds[groups] == fold
+        # No class may vanish from training: one of its groups stays behind.
+        while len(lost := np.flatnonzero(held & ~np.isin(labels, labels[~held]))):
+            held &= groups != groups[lost[0]]
+        if held.any():
+            found = True
+            yield rows[~held], rows[held]
+    if not found:
+        raise InputError(
+            f"{dataset.name} has too few distinct rows or groups to hold some out; "
+            "each class needs several."
+        )
+
+
+def _subsample(
+    labels: Indices, train: Indices, validation: Indices, size: int, rng: Generator
+) -> tuple[Indices, Indices]:
+    fewest = max(FEWEST_ROWS, int(np.ceil(len(np.unique(labels[train])) * FOLDS / (FOLDS - 1))))
+    most = len(train) + len(validation)
+    if not fewest <= size <= most:
+        raise InputError(
+            f"--train-size must be from {fewest:,} to {most:,} for this data, not {size:,}."
+        )
+
+    def draw(rows: Indices, count: int) -> Indices:
+        rows = rows[np.argsort(_places(labels[rows], rng))]
+        firsts = np.unique(labels[rows], return_index=True)[1]  # one of each class before the rest
+        return np.sort(np.concatenate([rows[np.sort(firsts)], np.delete(rows, firsts)])[:count])
+
+    held = min(max(size // FOLDS, size - len(train)), len(validation))
+    return draw(train, size - held), draw(validation, held)
+
+
+def _with_noise(
+    dataset: Dataset, parts: tuple[Indices, ...], share: float, rng: Generator
+) -> Indices:
+    if not share:
+        return dataset.labels
+    labels, classes = dataset.labels.copy(), len(dataset.classes)
+    for rows in parts:
+        changed = rng.choice(rows, round(share * len(rows)), replace=False)
+        labels[changed] = (labels[changed] + rng.integers(1, classes, len(changed))) % classes
+    return labels

@@ -1,0 +1,124 @@
+"""New, unlabelled data: read piece by piece, and typed as the training data was."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from penex.data.arrays import Array, as_array, as_frame, read_npz
+from penex.data.columns import Notation, Sheet, find_column, kind_of, typed_frame
+from penex.data.dataset import Batch, Dataset
+from penex.data.files import existing, visible_files
+from penex.data.folders import kind_of_file, read_files
+from penex.data.formats import chunks
+from penex.errors import InputError
+
+BATCH_FILES = 256
+SOURCES = {
+    "table": "a table",
+    "images": "an image, a folder of images or an array of them",
+    "text": "a table with a column of text, text files or a list of texts",
+}
+
+
+def schema(dataset: Dataset) -> dict[str, Any]:
+    """What `stream` must know of the training data, as plain JSON."""
+    return {
+        "kind": dataset.kind,
+        "target": dataset.target,
+        "columns": dict(dataset.columns),
+        **dataset.conventions,
+    }
+
+
+def stream(
+    source: Any,
+    schema: Mapping[str, Any],
+    *,
+    decimal: str | None = None,
+    date_order: str | None = None,
+) -> Iterator[Batch]:
+    """One input for each row or file of `source`, in its order and in bounded memory."""
+    notation = Notation(decimal, date_order, dict(schema.get("notation", {})))
+    kind = schema["kind"]
+    if isinstance(source, str | os.PathLike):
+        source = existing(source)
+        if source.is_dir() or kind_of_file(source.name) == kind:
+            return _files(source, schema)
+        if source.suffix.lower() == ".npz":
+            source, _ = [*read_npz(source).values()][-1]
+    if not isinstance(source, Path | pd.DataFrame):
+        array = as_array(source)
+        if kind == "images" and array.ndim > 2:
+            return _images(array, schema)
+        source = as_frame(array)
+    if kind == "images":
+        raise InputError(f"The model was trained on images; give it {SOURCES[kind]}.")
+    if kind == "table" and isinstance(source, pd.DataFrame):
+        source = _named(source, list(schema["columns"]))
+    return _rows(source, schema, notation)
+
+
+def _named(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Columns without names of their own are matched by position."""
+    positions = range(frame.shape[1])
+    if list(frame.columns) not in (list(positions), [f"x{n + 1}" for n in positions]):
+        return frame
+    if len(positions) == len(columns) and set(map(str, frame.columns)) != set(columns):
+        return frame.set_axis(columns, axis=1)
+    return frame
+
+
+def _rows(
+    source: Path | pd.DataFrame, schema: Mapping[str, Any], notation: Notation
+) -> Iterator[Batch]:
+    name = source.name if isinstance(source, Path) else "the new data"
+    kinds, start = schema["columns"], 1
+    for table in chunks(source):
+        if start == 1:
+            if schema["kind"] == "text":
+                kinds = {_text_column(table, next(iter(kinds), "text"), name): "text"}
+            needed = [find_column(column, table.column_names, name) for column in kinds]
+        for column in set(needed) - set(table.column_names):  # JSON records may omit a field
+            table = table.append_column(column, pa.nulls(len(table)))
+        sheet = Sheet(name, table, np.arange(start, start + len(table)), notation)
+        frame = typed_frame([sheet], kinds)
+        yield Batch(frame if schema["kind"] == "table" else frame.iloc[:, 0].to_numpy(object))
+        start += len(table)
+
+
+def _text_column(table: pa.Table, trained: str, name: str) -> str:
+    """The column of the same name, or else the only one that can be meant."""
+    try:
+        return find_column(trained, table.column_names, name)
+    except InputError:
+        texts = [c for c in table.column_names if c == "text" or kind_of(table[c]) == "text"]
+        if len(texts) != 1:
+            raise
+        return texts[0]
+
+
+def _images(array: Array, schema: Mapping[str, Any]) -> Iterator[Batch]:
+    from penex.data.images import ImageArray, from_array
+
+    images, _ = from_array(array, tuple(schema.get("pixel_range", ())))
+    for start in range(0, len(images), BATCH_FILES):
+        yield Batch(ImageArray(images.pixels[start : start + BATCH_FILES]))
+
+
+def _files(source: Path, schema: Mapping[str, Any]) -> Iterator[Batch]:
+    kind = schema["kind"]
+    folder, names = (
+        (source, visible_files(source)) if source.is_dir() else (source.parent, [source.name])
+    )
+    names = [name for name in names if kind_of_file(name) == kind]
+    if not names:
+        raise InputError(f"{source} has nothing that this model reads; give it {SOURCES[kind]}.")
+    for start in range(0, len(names), BATCH_FILES):
+        batch = names[start : start + BATCH_FILES]
+        inputs, faults = read_files([str(folder / name) for name in batch], kind)
+        yield Batch(inputs, batch, {batch[row]: fault for row, fault in faults.items()})

@@ -1,0 +1,193 @@
+"""A table as a dataset: which column plays which role."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from penex.data.cells import filled, levels, matches, spread, words
+from penex.data.columns import Sheet, find_column, joined, kind_of, listing, typed_frame
+from penex.data.dataset import Dataset, Indices, RowNames
+from penex.data.grouping import grouped
+from penex.data.labels import encode_labels, parts_of, refuse_continuous
+from penex.data.screening import screen
+from penex.errors import InputError
+
+TARGET_NAMES = ("label", "target", "class")
+DOCUMENT_BYTES = 100  # text this long outweighs a table's other columns
+UNUSABLE = {"empty": "empty", "nested": "holds lists, objects or bytes"}
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the user has named."""
+
+    target: str | None = None
+    text: str | None = None
+    split: str | None = None
+    groups: str | None = None
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    categories: Sequence[str] = ()
+
+
+def from_sheets(
+    sheets: Sequence[Sheet], roles: Roles, parts: Sequence[str] = ("train", "test")
+) -> Dataset:
+    """The first sheet decides the columns. Where there are several, each is one of `parts`."""
+    name, notes = sheets[0].name, []
+    target, roles = _resolve(roles, sheets[0])
+    if title := (sheets[0].table.schema.metadata or {}).get(b"sheet"):
+        notes.append(f"Read the sheet {title.decode()!r}.")
+    sheets = [_labelled(sheet, target, notes) for sheet in sheets]
+    cells = joined([words(sheet.cells(target)) for sheet in sheets])
+    if target not in roles.categories:
+        refuse_continuous(cells, f"The target {target!r}")
+    labels, classes = encode_labels(cells, f"The target {target!r}", notes)
+
+    roles = replace(roles, split=roles.split or _split_column(sheets[0], target, roles))
+    frame, kinds, left_out = _inputs(sheets, target, roles, labels)
+    is_text = "text" in kinds.values()
+    prefixes = ["row", *(f"{part} row" for part in parts[1:])]
+    dataset = Dataset(
+        name=name,
+        kind="text" if is_text else "table",
+        inputs=frame.iloc[:, 0].to_numpy(object) if is_text else frame,
+        labels=labels,
+        classes=classes,
+        row_names=RowNames({p: sheet.rows for p, sheet in zip(prefixes, sheets, strict=False)}),
+        groups=np.arange(len(labels)),
+        parts=_parts(sheets, roles.split, parts),
+        target=target,
+        columns=kinds,
+        left_out=left_out,
+        notes=notes,
+        conventions={"notation": sheets[0].notation.seen},
+    )
+    if not roles.groups:
+        return grouped(dataset)
+    members = levels(joined([words(sheet.cells(roles.groups)) for sheet in sheets]))
+    return grouped(dataset, members.codes.astype(np.int64))
+
+
+def _resolve(roles: Roles, sheet: Sheet) -> tuple[str, Roles]:
+    """The target, and the roles in the table's own spelling."""
+    columns = sheet.table.column_names
+
+    def find(column: str) -> str:
+        return find_column(column, columns, sheet.name)
+
+    found = {
+        role: find(named) if isinstance(named, str) else [find(each) for each in named]
+        for role, named in vars(roles).items()
+        if named
+    }
+    roles = replace(roles, **found)  # type: ignore[arg-type]
+    likely = [roles.target] if roles.target else [c for c in columns if c.lower() in TARGET_NAMES]
+    if len(likely) != 1:
+        raise InputError(
+            f"Name the column to predict with --target; {sheet.name} has {listing(columns, 30)}."
+        )
+    if likely[0] in (roles.text, roles.split, roles.groups, *roles.drop):
+        raise InputError(f"{likely[0]!r} is the target, and cannot have another role as well.")
+    return likely[0], roles
+
+
+def _labelled(sheet: Sheet, target: str, notes: list[str]) -> Sheet:
+    """Without rows that lack a label, and without a last row of totals."""
+    table, keep = sheet.table, filled(sheet.cells(target)).copy()
+    if not keep.any():
+        raise InputError(f"{sheet.name} has no labels under {target!r}; choose another --target.")
+    if not keep.all():
+        unlabelled = np.any([filled(cells) for cells in table.filter(~keep).columns], axis=0)
+        if unlabelled.any():
+            notes.append(
+                f"Rows of {sheet.name} left out for having no label: {unlabelled.sum():,}."
+            )
+    for cells in table.columns:
+        total = r"(?i)(grand )?(totals?|sum):?"
+        if matches(words(cells[-1:]), total)[0].as_py() and keep[-1]:
+            keep[-1] = pc.sum(matches(words(cells), total)).as_py() > 1
+            notes += [] if keep[-1] else [f"The last row of {sheet.name}, a total, is left out."]
+    return sheet if keep.all() else replace(sheet, table=table.filter(keep), rows=sheet.rows[keep])
+
+
+def _split_column(sheet: Sheet, target: str, roles: Roles) -> str | None:
+    """The first column without a role that holds just the names of parts, "train" among them."""
+    for column in sheet.table.column_names:
+        cells = sheet.table[column]
+        if column in (target, *roles.drop, *roles.keep) or parts_of(cells[:10]).null_count:
+            continue
+        if not (parts := parts_of(cells)).null_count and "train" in pc.unique(parts).to_pylist():
+            return column
+    return None
+
+
+def _parts(sheets: Sequence[Sheet], split: str | None, parts: Sequence[str]) -> NDArray[np.str_]:
+    pieces = [np.full(len(sheet.rows), part) for sheet, part in zip(sheets, parts, strict=False)]
+    if split:
+        named = parts_of(sheets[0].cells(split))
+        sheets[0].refuse(named.is_null(), split, "where --split needs train, validation or test.")
+        pieces[0] = np.asarray(named).astype(str)
+    return np.concatenate(pieces)
+
+
+def _inputs(
+    sheets: Sequence[Sheet], target: str, roles: Roles, labels: Indices
+) -> tuple[pd.DataFrame, dict[str, str], dict[str, str]]:
+    """The typed columns in use, their kinds, and why the others are not used."""
+    table = sheets[0].table
+    left_out = dict.fromkeys(roles.drop, "named in --drop")
+    for column, role in ((roles.split, "the split"), (roles.groups, "the groups")):
+        if column and column not in roles.keep:
+            left_out[column] = f"defines {role}"
+    kinds = {
+        column: "category" if column in roles.categories else kind_of(table[column])
+        for column in table.column_names
+        if column != target and column not in left_out
+    }
+    for column, kind in list(kinds.items()):
+        if column in roles.keep and kind in ("text", "empty"):
+            kinds[column] = "category" if kind == "text" else "number"
+        elif kind in UNUSABLE and kinds.pop(column) and not column.startswith("unnamed "):
+            left_out[column] = UNUSABLE[kind]
+
+    tabular = {} if roles.text else {c: kind for c, kind in kinds.items() if kind != "text"}
+    frame = typed_frame(sheets, tabular)
+    suspects = screen(frame.drop(columns=[*roles.keep], errors="ignore"), labels)
+    left_out |= {column: f"{why} (--keep uses it)" for column, why in suspects.items()}
+    usable = {column: kind for column, kind in tabular.items() if column not in suspects}
+
+    if text := roles.text or _text_column(table, kinds, usable, suspects):
+        unused = [column for column in kinds if column not in suspects]
+        left_out |= dict.fromkeys(unused, f"only the text in {text!r} is used")
+        left_out.pop(text, None)
+        return typed_frame(sheets, {text: "text"}), {text: "text"}, left_out
+    left_out |= {c: "free text (--text uses it alone)" for c in kinds if c not in tabular}
+    if not usable:
+        reasons = "".join(f"; {column!r}: {why}" for column, why in list(left_out.items())[:5])
+        raise InputError(f"{sheets[0].name} has no column to learn from{reasons}.")
+    return frame[list(usable)], usable, left_out
+
+
+def _text_column(
+    table: pa.Table, kinds: dict[str, str], usable: dict[str, str], suspects: dict[str, str]
+) -> str | None:
+    """The longest text, if it is long or nothing else is left; or a column called "text"."""
+    strings = [column for column, kind in kinds.items() if kind in ("text", "category")]
+    if called_text := [column for column in strings if column.lower() == "text"]:
+        return called_text[0]
+    if len(kinds) == 1 and strings and suspects.get(strings[0]) == "an identifier":
+        return strings[0]  # single words, such as names
+    rows = spread(len(table))
+    lengths = {
+        column: pc.mean(pc.binary_length(words(table[column].take(rows)).fill_null(""))).as_py()
+        for column in strings
+        if kinds[column] == "text"
+    }
+    longest = max(lengths, key=lengths.__getitem__, default=None)
+    return longest if longest and (not usable or lengths[longest] >= DOCUMENT_BYTES) else None
