@@ -175,8 +175,10 @@ def test_bootstrap_agrees_with_scipy():
     target, logits = sample()
     losses = -special.log_softmax(logits, 1)[np.arange(len(target)), target]
     expected = stats.bootstrap([losses], np.mean, method="percentile", confidence_level=0.9, rng=1)
-    interval = metrics.bootstrap_interval(metrics.log_loss, target, logits=logits, level=0.9)
-    assert interval == pytest.approx(tuple(expected.confidence_interval), abs=0.01)
+    interval = metrics.bootstrap_interval(
+        metrics.log_loss, target, logits=logits, level=0.9, resamples=5000
+    )
+    assert interval == pytest.approx(tuple(expected.confidence_interval), abs=0.005)
 
 
 def test_bootstrap_of_an_infinite_log_loss():

@@ -64,12 +64,7 @@ def ece(
     With `batch_size`, it is computed for each run of that many rows and averaged by rows, as in
     the PENEX paper. That form is biased upward.
     """
-    predictions = Predictions.of(target, logits, probabilities)
-    confidence = predictions.confidence()
-    cell = confidence_bin(confidence, bins)
-    if batch_size is not None:
-        cell += np.arange(len(cell)) // _positive("batch_size", batch_size) * bins
-    return float(np.abs(np.bincount(cell, predictions.correct() - confidence)).sum() / len(cell))
+    return _mean(Predictions.of(target, logits, probabilities).calibration_errors(bins, batch_size))
 
 
 def reliability(
@@ -82,9 +77,7 @@ def reliability(
     """The bins that `ece` sums over, without the empty ones: three arrays of shape (<= bins,)."""
     predictions = Predictions.of(target, logits, probabilities)
     confidence = predictions.confidence()
-    _, cell, rows = np.unique(
-        confidence_bin(confidence, bins), return_inverse=True, return_counts=True
-    )
+    _, cell, rows = np.unique(_bin(confidence, bins), return_inverse=True, return_counts=True)
     return Reliability(
         np.bincount(cell, confidence) / rows, np.bincount(cell, predictions.correct()) / rows, rows
     )
@@ -148,11 +141,6 @@ def bootstrap_interval(
     return float(low), float(high)
 
 
-def confidence_bin(confidence: Floats, bins: int) -> NDArray[np.intp]:
-    """Which of `bins` equal parts of [0, 1] each confidence falls in, upper edges included."""
-    return np.searchsorted(np.arange(1, _positive("bins", bins)) / bins, confidence)
-
-
 @dataclass(frozen=True)
 class Predictions:
     """Checked labels and scores, and the values of shape (..., rows) that metrics average."""
@@ -197,6 +185,14 @@ class Predictions:
         errors = self.probabilities().astype(np.float64, copy=not self.are_logits)
         errors[self._labelled] -= 1
         return _row_dot(errors, errors)
+
+    def calibration_errors(self, bins: int = 15, batch_size: int | None = None) -> Floats:
+        """Each row's `correct - confidence`, signed so that its bin's sum is positive."""
+        confidence = self.confidence()
+        errors, cell = self.correct() - confidence, _bin(confidence, bins)
+        if batch_size is not None:
+            cell += np.arange(len(cell)) // _positive("batch_size", batch_size) * bins
+        return errors * np.sign(np.bincount(cell, errors))[cell]
 
     def probabilities(self) -> NDArray[np.floating]:
         if not self.are_logits:
@@ -251,6 +247,11 @@ def _log_inverse_temperature(centred: Floats, labelled_gap: Floats) -> Floats:
         if not active.any():
             break
     return guess
+
+
+def _bin(confidence: Floats, bins: int) -> NDArray[np.intp]:
+    """Which of `bins` equal parts of [0, 1] each confidence falls in, upper edges included."""
+    return np.searchsorted(np.arange(1, _positive("bins", bins)) / bins, confidence)
 
 
 def _array(values: Any) -> NDArray[Any]:
