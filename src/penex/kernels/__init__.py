@@ -1,0 +1,1 @@
+"""The passes over the logits, where the time goes."""

@@ -1,0 +1,1 @@
+"""The default loss: one rule, evaluated by hand for speed or by autograd for generality."""

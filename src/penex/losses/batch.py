@@ -1,0 +1,46 @@
+"""Weighted statistics over the rows of a batch, in NumPy or torch."""
+
+import math
+from types import ModuleType
+from typing import Any, TypeAlias
+
+Array: TypeAlias = Any
+
+
+class Batch:
+    """Rows that each weigh `mass`, or that all weigh 1 if it is None.
+
+    `on_host` says that values are free to look at and carry no gradient. Statistics are then
+    Python floats, and work that would change nothing is skipped. Otherwise nothing branches on a
+    value, so nothing waits for a GPU or breaks a compiler's graph.
+    """
+
+    def __init__(self, xp: ModuleType, rows: int, mass: Array | None, on_host: bool) -> None:
+        self.xp, self.mass, self.on_host = xp, mass, on_host
+        total = rows if mass is None else self.sum(mass)
+        self.empty = total == 0
+        self.total = total + self.empty  # safe to divide by
+
+    def sum(self, values: Array) -> Array:
+        return float(values.sum()) if self.on_host else values.sum()
+
+    def max(self, values: Array) -> Array:
+        return float(values.max()) if self.on_host else values.max()
+
+    def mean(self, values: Array) -> Array:
+        return self.sum(self.weigh(values)) / self.total
+
+    def log(self, statistic: Array) -> Array:
+        return math.log(statistic) if self.on_host else self.xp.log(statistic)
+
+    def weigh(self, values: Array) -> Array:
+        return values if self.mass is None else self.mass * values
+
+    def mask(self, values: Array) -> Array:
+        """Finite `values`, with 0 in the rows that weigh nothing."""
+        return values if self.mass is None else values * self.xp.sign(self.mass)
+
+    def select(self, condition: Array, chosen: Array, otherwise: Array) -> Array:
+        if self.on_host:
+            return chosen if condition else otherwise
+        return self.xp.where(condition, chosen, otherwise)

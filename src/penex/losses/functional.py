@@ -1,0 +1,125 @@
+"""The loss as a function."""
+
+import math
+from numbers import Real
+
+import torch
+from torch import Tensor
+
+from penex.losses.eager import EagerLoss, can_run_eagerly
+from penex.losses.rule import MAX_SPREAD, Normalizer, Rule
+from penex.losses.small import small_loss
+from penex.losses.targets import Targets, are_plain, class_axis, weigh_targets, working_dtype
+from penex.losses.traced import live_rows, traced_loss
+
+
+def penex_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    alpha: float = 0.1,
+    normalizer: Normalizer = "auto",
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+    dim: int = 1,
+    sample_weight: Tensor | None = None,
+) -> Tensor:
+    """The PENEX loss, in place of `F.cross_entropy`. `softmax(input)` is the probability.
+
+    With `f = input / (1 + alpha)` and `c = log mean_i sum_j exp(f_ij)`, the loss is
+
+        (1 + alpha) / 2 * mean_i (exp(alpha * (c - f_iy)) - 1) / alpha
+
+    Args:
+        input: Logits, of shape (C), (N, C) or (N, C, ...).
+        target: Class indices, shaped like `input` without its class axis, or probabilities,
+            shaped like `input`.
+        weight: A weight for each class, of shape (C).
+        alpha: Any number above -1. Negative values discount examples that look mislabelled.
+        normalizer: "batch" shares `c` between the rows, which is what regularises. "row" gives
+            each row its own. "auto" shares unless the rows' offsets disagree, as a pretrained
+            model's do. A number fixes `c`.
+        ignore_index: Rows with this target count for nothing, whatever their logits hold.
+        reduction: "mean", "sum" or "none". The mean of no rows is 0.
+        label_smoothing: The share of each target to spread evenly over the classes.
+        dim: The class axis.
+        sample_weight: A weight of 0 or more for each row, which acts as its number of copies.
+
+    Returns:
+        The loss, in float32 unless `input` is float64.
+
+    Example:
+        >>> logits = torch.tensor([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]])
+        >>> penex_loss(logits, torch.tensor([0, 1]))
+        tensor(0.2641)
+    """
+    check_options(alpha, normalizer, reduction, label_smoothing)
+    dim = class_axis(input, dim)
+    if not isinstance(normalizer, str):
+        normalizer = float(normalizer)
+    rule = Rule(float(alpha), normalizer, input.shape[dim], dim, reduction)
+    eager = can_run_eagerly(input, target, weight, sample_weight)
+
+    unweighted = weight is None and sample_weight is None and not label_smoothing
+    if eager and unweighted and are_plain(input, target, dim, ignore_index):
+        if (loss := small_loss(input, target, rule)) is not None:
+            return loss
+        targets = Targets(target.unsqueeze(dim))
+    else:
+        targets = weigh_targets(
+            input, target, dim, ignore_index, weight, sample_weight, label_smoothing
+        )
+
+    if input.numel() == 0:
+        nothing = input.sum(dim, dtype=working_dtype(input))
+        return nothing if reduction == "none" else nothing.sum()
+    return EagerLoss.apply(input, targets, rule) if eager else traced_loss(input, targets, rule)
+
+
+@torch.no_grad()
+def is_shared(
+    input: Tensor, target: Tensor, *, alpha: float = 0.1, ignore_index: int = -100, dim: int = 1
+) -> Tensor:
+    """Whether `normalizer="auto"` shares between these rows, as a boolean tensor.
+
+    Where it does not, the loss regularises no more than cross-entropy. Log its mean over a run.
+
+    Example:
+        >>> logits = torch.tensor([[2.0, 0.0], [0.0, 1.0]])
+        >>> is_shared(logits, torch.tensor([0, 1]))
+        tensor(True)
+        >>> is_shared(logits + torch.tensor([[-50.0], [20.0]]), torch.tensor([0, 1]))
+        tensor(False)
+    """
+    check_options(alpha)
+    dim = class_axis(input, dim)
+    targets = weigh_targets(input, target, dim, ignore_index)
+    rule = Rule(alpha, "auto", input.shape[dim], dim, "mean")
+    if input.numel() == 0:
+        return input.new_zeros((), dtype=torch.bool)
+    batch, log_sums = live_rows(input, targets, rule)
+    return rule.sharing(batch, log_sums)[0] & (
+        batch.total > 1.5
+    )  # a lone row has no one to share with
+
+
+def check_options(
+    alpha: float,
+    normalizer: Normalizer = "auto",
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> None:
+    if not -1 < alpha < math.inf:
+        raise ValueError(f"alpha must be a finite number above -1, not {alpha}")
+    if normalizer not in MAX_SPREAD and not (
+        isinstance(normalizer, Real) and -math.inf < normalizer < math.inf
+    ):
+        raise ValueError(
+            f"normalizer must be 'auto', 'batch', 'row' or a finite number, not {normalizer!r}"
+        )
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")

@@ -1,0 +1,57 @@
+"""The loss as a module."""
+
+from torch import Tensor, nn
+
+from penex.losses.functional import check_options, penex_loss
+from penex.losses.rule import Normalizer
+
+
+class PENEXLoss(nn.Module):
+    """`penex_loss` as a module, in place of `nn.CrossEntropyLoss`. It keeps no state.
+
+    Example:
+        >>> import torch
+        >>> criterion = PENEXLoss(alpha=-0.5)
+        >>> criterion(torch.tensor([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]]), torch.tensor([0, 1]))
+        tensor(0.0713)
+    """
+
+    weight: Tensor | None
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        *,
+        alpha: float = 0.1,
+        normalizer: Normalizer = "auto",
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+        dim: int = 1,
+    ) -> None:
+        super().__init__()
+        check_options(alpha, normalizer, reduction, label_smoothing)
+        self.register_buffer("weight", weight)
+        self.alpha = alpha
+        self.normalizer = normalizer
+        self.ignore_index = ignore_index
+        self.reduction = reduction
+        self.label_smoothing = label_smoothing
+        self.dim = dim
+
+    def forward(self, input: Tensor, target: Tensor, sample_weight: Tensor | None = None) -> Tensor:
+        return penex_loss(
+            input,
+            target,
+            self.weight,
+            alpha=self.alpha,
+            normalizer=self.normalizer,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+            dim=self.dim,
+            sample_weight=sample_weight,
+        )
+
+    def extra_repr(self) -> str:
+        return f"alpha={self.alpha}, normalizer={self.normalizer!r}"

@@ -1,0 +1,137 @@
+"""Every kind of target, as weights on entries of the logits."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from penex.losses.batch import Array, Batch
+
+
+class Targets(NamedTuple):
+    """Tensors keep the class axis: with size 1, unless they have a value for each class.
+
+    Where every row has one class and a weight of 1, `classes` alone is set.
+    """
+
+    classes: Tensor | None  # each row's class, where it has only one
+    weights: Tensor | None = None  # of that class, or else of every class
+    mass: Tensor | None = None  # the sum of a row's weights; 0 where it is ignored
+    counts: Tensor | None = None  # what rows add to the divisor of the mean, if not their mass
+
+    def divisor(self, batch: Batch) -> Array:
+        if self.counts is None:
+            return batch.total
+        total = batch.sum(self.counts)
+        return total + (total == 0)
+
+
+def are_plain(logits: Tensor, target: Tensor, dim: int, ignore_index: int) -> bool:
+    """Whether `target` gives each row a valid class that is not ignored. Looks only on a CPU."""
+    shape = logits.shape
+    return (
+        target.dtype == torch.int64
+        and target.is_cpu
+        and logits.is_cpu
+        and target.shape == shape[:dim] + shape[dim + 1 :]
+        and not 0 <= ignore_index < shape[dim]
+        and int(target.numpy().view(np.uint64).max(initial=0)) < shape[dim]  # negatives are huge
+    )
+
+
+def working_dtype(logits: Tensor) -> torch.dtype:
+    return torch.float64 if logits.dtype == torch.float64 else torch.float32
+
+
+def class_axis(logits: Tensor, dim: int) -> int:
+    """`dim`, counted from the front. A lone row has only one axis to offer."""
+    if not logits.is_floating_point():
+        raise TypeError(f"logits must be floating-point, not {logits.dtype}; they come first")
+    axes = logits.ndim
+    if axes == 1 and dim == 1:
+        return 0
+    if not -axes <= dim < axes:
+        raise ValueError(f"logits of shape {tuple(logits.shape)} have no class axis dim={dim}")
+    return dim % axes
+
+
+def weigh_targets(
+    logits: Tensor,
+    target: Tensor,
+    dim: int,
+    ignore_index: int,
+    class_weight: Tensor | None = None,
+    sample_weight: Tensor | None = None,
+    label_smoothing: float = 0.0,
+) -> Targets:
+    """Follow `F.cross_entropy`, with `sample_weight` acting as a row's number of copies."""
+    _check_shapes(logits, target, dim, class_weight, sample_weight)
+    dtype, classes = working_dtype(logits), logits.shape[dim]
+    if class_weight is not None:
+        class_weight = class_weight.to(dtype).view(-1, *[1] * (logits.ndim - dim - 1))
+    copies = None if sample_weight is None else sample_weight.to(dtype).unsqueeze(dim)
+
+    if target.is_floating_point():
+        if ignore_index >= 0:
+            raise ValueError(
+                "ignore_index needs class indices; give such rows a sample_weight of 0"
+            )
+        weights = target.to(dtype)
+        if label_smoothing:
+            weights = weights * (1 - label_smoothing) + label_smoothing / classes
+        counts = torch.ones_like(weights.narrow(dim, 0, 1)) if copies is None else copies
+        if copies is not None:
+            weights = weights * copies
+    else:
+        index = target.long().unsqueeze(dim)
+        live = index != ignore_index
+        index = index.where(live, 0)
+        copies = live.to(dtype) if copies is None else copies * live
+        counts = copies
+        if class_weight is not None:
+            counts = copies * pick(class_weight.expand(logits.shape), dim, index)
+        if not label_smoothing:
+            return Targets(index, counts, counts)
+        weights = (copies * (label_smoothing / classes)).expand(logits.shape)
+        peak = copies * (1 - label_smoothing)
+        pick(logits.detach(), dim, index)  # for its error message
+        weights = weights.scatter_add(dim, index, peak)
+
+    if class_weight is not None:
+        weights = weights * class_weight
+    return Targets(None, weights, weights.sum(dim, keepdim=True), counts)
+
+
+def pick(values: Tensor, dim: int, index: Tensor) -> Tensor:
+    """`gather`, with an error that names the target. On a GPU the device asserts instead."""
+    try:
+        return values.gather(dim, index)
+    except RuntimeError as error:
+        if "out of bounds" not in str(error):
+            raise
+        raise IndexError(
+            f"target {str(error).split('index ')[-1].split()[0]} is out of bounds: classes run "
+            f"from 0 to {values.shape[dim] - 1}. Set ignore_index to skip rows with this target"
+        ) from None
+
+
+def _check_shapes(
+    logits: Tensor,
+    target: Tensor,
+    dim: int,
+    class_weight: Tensor | None,
+    sample_weight: Tensor | None,
+) -> None:
+    shape = tuple(logits.shape)
+    rows = shape[:dim] + shape[dim + 1 :]
+    if target.shape != (shape if target.is_floating_point() else rows):
+        raise ValueError(
+            f"logits of shape {shape} with classes on dim={dim} need integer targets of shape "
+            f"{rows} or floating-point probabilities of shape {shape}, "
+            f"not {target.dtype} of shape {tuple(target.shape)}"
+        )
+    if class_weight is not None and class_weight.shape != (shape[dim],):
+        raise ValueError(f"weight needs shape ({shape[dim]},), not {tuple(class_weight.shape)}")
+    if sample_weight is not None and sample_weight.shape != rows:
+        raise ValueError(f"sample_weight needs shape {rows}, not {tuple(sample_weight.shape)}")

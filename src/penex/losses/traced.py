@@ -1,0 +1,55 @@
+"""The loss in plain torch operations, for compilers, transforms and higher derivatives."""
+
+import torch
+from torch import Tensor
+
+from penex.losses.batch import Batch
+from penex.losses.rule import Rule, identity
+from penex.losses.targets import Targets, pick, working_dtype
+
+_LARGEST_LOGIT = 1e25
+
+
+def traced_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
+    dim = rule.dim
+    logits = logits.to(working_dtype(logits))
+    batch, log_sums = live_rows(logits, targets, rule)
+    if targets.classes is not None:
+        logits = pick(logits, dim, targets.classes)
+    scores = finite_scores(logits, rule)
+
+    def attract(normalizers: Tensor) -> tuple[Tensor, Tensor]:
+        values, pulls = rule.exponential(batch, normalizers - scores, targets.weights)
+        return values.sum(dim, keepdim=True), pulls.sum(dim, keepdim=True)
+
+    hold = Tensor.detach if rule.reduction == "none" else identity
+    values, _, _ = rule.rows(batch, log_sums, attract, hold)
+    return rule.reduce(values, rule.gradient_scale(targets.divisor(batch)))
+
+
+def traced_gradient(logits: Tensor, targets: Targets, rule: Rule, upstream: Tensor) -> Tensor:
+    """A backward pass that can itself be differentiated or batched."""
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        loss = traced_loss(logits, targets, rule)
+    return torch.autograd.grad(loss, logits, upstream, create_graph=create_graph)[0]
+
+
+def needs_tracing(upstream: Tensor) -> bool:
+    """Whether this backward pass is being differentiated, or batched over `upstream`."""
+    return torch.is_grad_enabled() or not torch._C._has_storage(upstream)
+
+
+def live_rows(logits: Tensor, targets: Targets, rule: Rule) -> tuple[Batch, Tensor]:
+    """The rows and their log sums, with whatever an ignored row holds replaced by zeros."""
+    if targets.mass is not None:
+        logits = logits.where(targets.mass != 0, 0)
+    scores = logits.to(working_dtype(logits)) / (1 + rule.alpha)
+    log_sums = scores.logsumexp(rule.dim, keepdim=True)
+    return Batch(torch, log_sums.numel(), targets.mass, on_host=False), log_sums
+
+
+def finite_scores(logits: Tensor, rule: Rule) -> Tensor:
+    """`f`, made finite so that a weight of 0 cancels a masked class or a padded row."""
+    logits = logits.to(working_dtype(logits)).clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+    return logits.nan_to_num() / (1 + rule.alpha)

@@ -1,0 +1,109 @@
+"""PENEX as published by Kladny, Schölkopf and Muehlebach (arXiv:2510.02107).
+
+Here the model's output is `f`, and `softmax(f)` is not the probability: use `probabilities`.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from penex.losses.targets import pick, working_dtype
+
+_RHO_RANGE = (1e-10, 100.0)
+
+
+def objective(f: Tensor, target: Tensor, alpha: float, rho: float | Tensor) -> Tensor:
+    """`mean_i [exp(-alpha * f_iy) + rho * sum_j exp(f_ij)]`, for `f` of shape (N, C, ...).
+
+    Example:
+        >>> objective(torch.zeros(1, 3), torch.tensor([0]), alpha=0.1, rho=0.5)
+        tensor(2.5000)
+    """
+    _check_positive(alpha=alpha)
+    if not isinstance(rho, Tensor):
+        _check_positive(rho=rho)
+    f = f.to(working_dtype(f))
+    picked = pick(f, 1, target.long().unsqueeze(1)).squeeze(1)
+    return (torch.exp(-alpha * picked) + rho * f.exp().sum(1)).mean()
+
+
+def probabilities(f: Tensor, alpha: float) -> Tensor:
+    """The class probabilities `softmax((1 + alpha) * f)`, for `f` of shape (C) or (N, C, ...)."""
+    return torch.softmax((1 + alpha) * f, dim=min(1, f.ndim - 1))
+
+
+class RunningPENEX(nn.Module):
+    """`objective`, with the authors' rule for rho: a moving average of each batch's best value.
+
+    rho moves only in training mode, with gradients enabled, on a batch with a finite estimate.
+    It is saved in `state_dict`, and stays in full precision through `.half()`.
+    """
+
+    rho_bits: Tensor
+
+    def __init__(self, alpha: float = 0.1, *, momentum: float = 0.1, ignore_index: int = -100):
+        super().__init__()
+        _check_positive(alpha=alpha)
+        if not 0 < momentum <= 1:
+            raise ValueError(f"momentum must be above 0 and at most 1, not {momentum}")
+        self.alpha, self.momentum, self.ignore_index = alpha, momentum, ignore_index
+        # A float32 stored as an integer, which casts of the module leave alone.
+        self.register_buffer("rho_bits", torch.zeros((), dtype=torch.int32))
+
+    @property
+    def rho(self) -> Tensor:
+        """The moving average; 0 until the first training batch."""
+        return self.rho_bits.view(torch.float32)
+
+    def forward(self, f: Tensor, target: Tensor) -> Tensor:
+        target = target.long().unsqueeze(1)
+        live = target != self.ignore_index
+        f = f.to(working_dtype(f)).where(live, 0)
+        count = live.sum().clamp(min=1)
+        attraction = (torch.exp(-self.alpha * pick(f, 1, target * live)) * live).sum() / count
+        penalty = (f.exp().sum(1, keepdim=True) * live).sum() / count
+
+        rho = self._next_rho((self.alpha * attraction / penalty).detach())
+        if self.training and torch.is_grad_enabled() and not _is_repeat():
+            self.rho.copy_(rho)
+        return attraction + _Scale.apply(penalty, rho)
+
+    def _next_rho(self, estimate: Tensor) -> Tensor:
+        previous = self.rho.to(estimate)
+        usable = estimate.isfinite()
+        estimate = estimate.clamp(*_RHO_RANGE)
+        moved = previous.lerp(estimate, self.momentum) if self.training else previous
+        return torch.where(previous == 0, estimate, moved).where(usable, previous)
+
+
+class _Scale(torch.autograd.Function):
+    """A product that keeps its factor, where checkpointing would recompute it from a later rho."""
+
+    @staticmethod
+    def forward(ctx: Any, value: Tensor, factor: Tensor) -> Tensor:
+        ctx.factor = factor
+        return value * factor
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return upstream * ctx.factor, None
+
+
+def _is_repeat() -> bool:
+    """Whether checkpointing is repeating a forward pass that has already moved rho.
+
+    The reentrant kind sets no hooks, and its first pass ran without gradients, so moved nothing.
+    """
+    return (
+        not torch.compiler.is_compiling()
+        and torch._C._current_graph_task_id() != -1
+        and torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
+    )
+
+
+def _check_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 < value < math.inf:
+            raise ValueError(f"the published loss needs a finite {name} above 0, not {value}")
