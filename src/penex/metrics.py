@@ -77,10 +77,10 @@ def reliability(
     """The bins that `ece` sums over, without the empty ones: three arrays of shape (<= bins,)."""
     predictions = Predictions.of(target, logits, probabilities)
     confidence = predictions.confidence()
-    _, cell, rows = np.unique(_bin(confidence, bins), return_inverse=True, return_counts=True)
-    return Reliability(
-        np.bincount(cell, confidence) / rows, np.bincount(cell, predictions.correct()) / rows, rows
-    )
+    cell = _bin(confidence, bins)
+    sums = np.array([np.bincount(cell, each) for each in (confidence, predictions.correct(), None)])
+    confident, correct, rows = sums[:, sums[-1] > 0]
+    return Reliability(confident / rows, correct / rows, rows.astype(np.intp))
 
 
 def margins(

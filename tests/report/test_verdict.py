@@ -27,6 +27,7 @@ def test_outcomes(skill, outcome, words):
     assert result["outcome"] == outcome
     assert words in result["summary"]
     assert outcome in result["last_epoch"]
+    assert ("No method detectably beats PENEX" in result["overall"]) == (skill >= 2)
     assert result["caveats"] == []
 
 

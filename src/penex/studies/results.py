@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from penex import metrics
-from penex.data import preview
+from penex.data import describe, preview
 from penex.data.dataset import Dataset, Indices
 from penex.data.images import Images
 from penex.studies.outcome import Evaluation, Outcome, Suspect
@@ -36,7 +36,7 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
     results = {
         "format_version": 1,
         "verdict": judge(*boards),
-        "data": _data(outcome.dataset),
+        "data": describe(outcome.dataset),
         "settings": outcome.settings,
         "versions": _versions(),
         "splits": [
@@ -57,20 +57,6 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
         "suspects": [_suspect(suspect, outcome.dataset) for suspect in outcome.suspects],
     }
     return json.loads(json.dumps(results, default=_plain), parse_constant=lambda _: None)
-
-
-def _data(dataset: Dataset) -> dict[str, Any]:
-    counts = np.bincount(dataset.labels, minlength=len(dataset.classes))
-    return {
-        "name": dataset.name,
-        "kind": dataset.kind,
-        "rows": len(dataset.labels),
-        "target": dataset.target,
-        "classes": dict(zip(dataset.classes, counts, strict=True)),
-        "columns": dataset.columns,
-        "left_out": dataset.left_out,
-        "notes": dataset.notes,
-    }
 
 
 def _method(board: Scoreboard, method: str) -> dict[str, Any]:

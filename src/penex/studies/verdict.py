@@ -11,6 +11,10 @@ from penex.studies.scores import BASELINE, PENEX, Fits, Scoreboard, cost, diverg
 
 _NAMES = {"log_loss": "log loss", "accuracy": "accuracy"}  # the metrics that decide
 _FALSE_ALARMS = 0.05  # split evenly over the comparisons behind one claim
+_FEW_FITS = {
+    1: "Each loss was fitted once, so the intervals leave out",
+    2: "Each loss was fitted only twice, so the intervals may understate",
+}
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ def judge(early_stopped: Scoreboard, last_epoch: Scoreboard) -> dict[str, Any]:
         "outcome": main.outcome,
         "summary": " ".join(_summary(main, early_stopped.penex())),
         "last_epoch": _last_epoch(late),
-        "overall": " ".join(_overall(early_stopped)),
+        "overall": " ".join(_overall(early_stopped, main)),
         "caveats": _caveats(early_stopped),
         "duels": {
             board.protocol: {"outcome": duel.outcome, **asdict(duel)}
@@ -112,7 +116,7 @@ def _last_epoch(duel: Duel) -> str:
     )
 
 
-def _overall(board: Scoreboard) -> list[str]:
+def _overall(board: Scoreboard, main: Duel) -> list[str]:
     titles = board.outcome.methods | board.outcome.references
     losses = {
         method: board.mean(fits, "log_loss").mean
@@ -127,19 +131,16 @@ def _overall(board: Scoreboard) -> list[str]:
         scores = [f"{_NAMES[c.metric]} ({_pair(c.metric, c.rival, c.penex)})" for c in lost]
         if scores:
             defeats.append(f"{titles[rival]} detectably beats PENEX on {' and '.join(scores)}.")
-    if rivals and not defeats:
-        defeats = ["Cross-entropy aside, no method detectably beats PENEX."]
+    if not (defeats or main.penex_diverged or any(c.lead < 0 for c in main.contrasts)):
+        defeats = ["No method detectably beats PENEX."]
     lowest = f"{titles[best]} had the lowest test log loss of the {len(losses)} losses"
     return [f"{lowest} when stopped early ({losses[best]:.3f}).", *defeats]
 
 
 def _caveats(board: Scoreboard) -> list[str]:
     outcome, caveats = board.outcome, []
-    if len(board.penex()) == 1:
-        caveats.append(
-            "Each loss was fitted once, so the intervals leave out the variation between training "
-            "runs. Treat the verdict as provisional."
-        )
+    if few := _FEW_FITS.get(len(board.penex())):
+        caveats.append(f"{few} the variation between runs. Treat the verdict as provisional.")
     if np.ptp(np.concatenate([outcome.dataset.groups[s.test] for s in outcome.splits])) == 0:
         caveats.append("All test rows are of one group, so the result may not hold for others.")
     for method in PENEX:
