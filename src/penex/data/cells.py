@@ -15,6 +15,8 @@ SAMPLE_ROWS = 2_000
 
 def as_cells(values: Any) -> Cells:
     """Python or NumPy values in their own type, or as strings if they have several."""
+    if getattr(values, "dtype", None) == "category":
+        values = values.cat.rename_categories(str)
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
@@ -35,11 +37,17 @@ def spread(rows: int, most: int = SAMPLE_ROWS) -> NDArray[np.int64]:
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
 
 
+def is_opaque(cells: Cells) -> bool:
+    return pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType)
+
+
 def words(cells: Cells) -> Cells:
     """Trimmed strings, of which the empty ones are missing."""
     if pa.types.is_boolean(cells.type):
         return pc.if_else(cells, "True", "False")
-    if pa.types.is_nested(cells.type):
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+    elif is_opaque(cells):
         cells = pa.array([str(cell or "") for cell in cells.to_pylist()])
     trimmed = pc.utf8_trim(cells.cast(pa.string()), " \t\r\n\0\xa0\u200b\u3000\ufeff")
     return pc.if_else(pc.equal(trimmed, ""), None, trimmed)

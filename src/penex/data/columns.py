@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penex.data.cells import Cells, levels, matches, spread, words
+from penex.data.cells import Cells, is_opaque, levels, matches, spread, words
 from penex.data.dataset import Indices
 from penex.data.dates import DATE, ORDERS, TIMESTAMP, evident_order, parse_dates
 from penex.data.numbers import MARKS, evident_mark, parse_numbers
@@ -48,20 +48,24 @@ def listing(names: Collection[str], most: int = 12) -> str:
 
 
 def kind_of(cells: Cells) -> str:
-    """One of number, date, category and text; or empty or nested, which are of no use."""
-    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
-        return "nested"
+    """Number, date, category or text; mixed if only most cells are numbers; empty or opaque."""
+    if is_opaque(cells) or pa.types.is_binary(cells.type):
+        return "opaque"
     cells = cells.drop_null()
     sample = words(cells.take(spread(len(cells)))).drop_null()
     if not len(sample):
         return "empty"
     if _is_numeric(cells):
         return "number"
-    if pa.types.is_dictionary(cells.type) and _is_numeric(pa.nulls(0, cells.type.value_type)):
+    if pa.types.is_dictionary(cells.type):
         return "category"
-    values = _values(sample).drop_null()
-    if _nearly_all(max(pc.count(parse_numbers(values, mark)).as_py() for mark in MARKS), values):
-        return "number"
+    values, numbers = _values(sample).drop_null(), 0
+    for mark in MARKS:
+        numbers = max(numbers, pc.count(parse_numbers(values, mark)).as_py())
+        if _nearly_all(numbers, values):
+            return "number"
+    if numbers > len(values) / 2:
+        return "mixed"
     if _nearly_all(len(values.filter(matches(values, DATE))), values):
         return "date"
     # Three words, or a stretch of a script that is written without spaces.
@@ -110,6 +114,11 @@ class Sheet:
     table: pa.Table
     rows: Indices  # counted from 1, below the header
     notation: Notation
+    continued: bool = False  # earlier rows have been read, and their notation must hold
+
+    def about(self, key: str) -> str:
+        """What the file's reader found out: the "delimiter", or a "note" for the user."""
+        return (self.table.schema.metadata or {}).get(key.encode(), b"").decode()
 
     def cells(self, column: str) -> Cells:
         return self.table[find_column(column, self.table.column_names, self.name)]
@@ -143,10 +152,9 @@ class Sheet:
             return self.notation.decimal
         head = [words(cells[:100]) for cells in self.table.columns if cells.type == pa.string()]
         strings = pa.chunked_array([each for cells in head for each in cells.chunks], pa.string())
-        delimiter = (self.table.schema.metadata or {}).get(b"delimiter", b",")
-        commas = pc.any(pc.match_substring(strings, ",")).as_py()
+        commas = pc.any(matches(strings, r"\D?\d+,\d{3}")).as_py()
         return evident_mark(strings.combine_chunks()) or (
-            "." if delimiter == b"," and not commas else None
+            "." if self.about("delimiter") in ("", ",") and not commas else None
         )
 
     def _parse(
@@ -160,7 +168,8 @@ class Sheet:
         flag: str,
     ) -> Cells:
         """Without a choice, the cells must mean the same under both. None may be left unread."""
-        if choice := choice or self.notation.seen.get(column):
+        seen = self.notation.seen.get(column)
+        if choice := (seen or choice) if self.continued else (choice or seen):
             self.notation.seen[column] = choice
         values = parse(strings, choice or choices[0])
         if not choice:
@@ -169,12 +178,13 @@ class Sheet:
                 column,
                 f"which can be read in two ways; pass {flag} {choices[0]!r} or {choices[1]!r}.",
             )
-        self.refuse(
-            pc.and_(strings.is_valid(), values.is_null()),
-            column,
-            f"which is not a {kind} like the others; correct or empty the cell, "
-            "or train with the column in --categories or --drop.",
-        )
+        unread = pc.and_(strings.is_valid(), values.is_null())
+        remedy = "correct or empty the cell, or train with the column in --categories or --drop"
+        if pc.any(unread).as_py() and any(
+            pc.count(parse(strings.filter(unread), each)).as_py() for each in choices
+        ):
+            remedy = f"write them all alike, or check {flag}"
+        self.refuse(unread, column, f"which is not a {kind} like the others; {remedy}.")
         return values
 
     def refuse(self, faulty: Cells, column: str, complaint: str) -> None:

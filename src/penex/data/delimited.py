@@ -24,6 +24,8 @@ csv.field_size_limit(2**31 - 1)  # a cell may hold a whole document
 def read_delimited(path: Path) -> Iterator[pa.Table]:
     with open_text(path) as file:
         sample = next(blocks(file, 1 << 20), "")
+        if "\0" in sample[:2] or sample.startswith(("PK\3", "PAR1")):
+            raise InputError(f"{path.name} is not plain text; check its ending, or save it as CSV.")
         heads = {
             mark: list(islice(_rows(StringIO(sample), mark), HEAD_ROWS)) for mark in DELIMITERS
         }
@@ -32,7 +34,9 @@ def read_delimited(path: Path) -> Iterator[pa.Table]:
         rows = _rows(file, delimiter)
         names = column_names(next(islice(rows, header_position(heads[delimiter]), None), []))
         check_limits(path.name, columns=len(names))
-        line = rows.line_num
+        line, about = rows.line_num, {"delimiter": delimiter}
+        if file.encoding == "cp1252":
+            about["note"] = "Read as Western Windows text; if letters look wrong, save it as UTF-8."
         for block in blocks(file):
             lines = block.count("\n") + (not block.endswith("\n"))
             table = _parse_plain(block, lines, delimiter, names)
@@ -41,7 +45,7 @@ def read_delimited(path: Path) -> Iterator[pa.Table]:
                 table = from_rows(_checked(rows, lines, len(names), line, path), names)
                 lines = rows.line_num
             line += lines
-            yield table.replace_schema_metadata({"delimiter": delimiter})
+            yield table.replace_schema_metadata(about)
 
 
 def _rows(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:

@@ -10,6 +10,7 @@ import charset_normalizer
 
 from penex.errors import InputError
 
+ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 SAMPLE_BYTES = 1 << 18
 SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 
@@ -42,10 +43,14 @@ def reason(error: Exception) -> str:
 
 
 def open_text(path: Path) -> TextIO:
-    match = charset_normalizer.from_bytes(_telling_bytes(path)).best()
-    if match is None:
+    # The library's scoring of languages is misled by tables: take the first encoding that fits.
+    fitting = charset_normalizer.from_bytes(
+        _telling_bytes(path), threshold=float("inf"), cp_isolation=ENCODINGS
+    )
+    if not fitting:
         raise InputError(f"{path.name} is not text in a known encoding; save it as UTF-8.")
-    return path.open(encoding="utf-8-sig" if match.encoding == "utf_8" else match.encoding)
+    encoding = min((match.encoding for match in fitting), key=ENCODINGS.index)
+    return path.open(encoding="utf-8-sig" if encoding == "utf_8" else encoding)
 
 
 def _telling_bytes(path: Path) -> bytes:

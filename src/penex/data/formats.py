@@ -99,22 +99,22 @@ def _records(lines: Iterable[str], first: int, path: Path) -> Iterator[dict[str,
 
 
 def _read_workbook(path: Path) -> Iterator[pa.Table]:
-    """The first visible sheet that holds a table."""
+    """The visible sheet with the most rows, or the first of several long ones."""
     from openpyxl import load_workbook
 
-    with warnings.catch_warnings(action="ignore"):  # about styles and other things not needed
-        workbook = load_workbook(path, read_only=True, data_only=True)
-    with closing(workbook):
-        for sheet in workbook.worksheets:
+    # openpyxl warns about styles and other things that are not needed here.
+    warnings.filterwarnings("ignore", module="openpyxl")
+    with closing(load_workbook(path, read_only=True, data_only=True)) as workbook:
+        heads = {}
+        for sheet in (each for each in workbook.worksheets if each.sheet_state == "visible"):
             sheet.reset_dimensions()  # some programs record them wrongly
-            rows = sheet.iter_rows(values_only=True)
-            head = list(islice(rows, HEAD_ROWS))
-            header, *body = head[header_position(head) :] or [()]
-            if sheet.sheet_state == "visible" and not all(map(is_blank, chain(*body))):
-                names, rows = column_names(header), chain(body, rows)
-                while piece := list(islice(rows, _chunk_rows(len(names)))):
-                    yield from_rows(piece, names).replace_schema_metadata({"sheet": sheet.title})
-                return
+            heads[sheet] = list(islice(sheet.values, HEAD_ROWS))
+        sheet = max(heads, key=lambda each: sum(not all(map(is_blank, row)) for row in heads[each]))
+        about = {"note": f"Read the sheet {sheet.title!r}."} if len(heads) > 1 else {}
+        rows = islice(sheet.values, header_position(heads[sheet]), None)
+        names = column_names(next(rows, ()))
+        while piece := list(islice(rows, _chunk_rows(len(names)))):
+            yield from_rows(piece, names).replace_schema_metadata(about)
 
 
 READERS: dict[str, Callable[[Path], Iterator[pa.Table]]] = {

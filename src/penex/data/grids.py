@@ -17,7 +17,7 @@ def is_blank(cell: Any) -> bool:
 
 
 def header_position(head: Sequence[Sequence[Any]]) -> int:
-    """The first row that is as full as most rows are, unlike the titles and notes above it."""
+    """The first row that is about as full as most, unlike the titles and notes above it."""
     # The first cell does not count: above an index it is empty, and in a title it is not.
     counts = {
         position: sum(not is_blank(cell) for cell in row[1:])
@@ -25,7 +25,7 @@ def header_position(head: Sequence[Sequence[Any]]) -> int:
         if not all(map(is_blank, row))
     }
     usual = median_high(list(counts.values())[len(counts) // 2 :] or [0])
-    return next((position for position, count in counts.items() if count >= usual), 0)
+    return next((position for position, count in counts.items() if count >= 0.75 * usual), 0)
 
 
 def column_names(header: Iterable[Any]) -> list[str]:

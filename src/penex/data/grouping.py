@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from penex.data.columns import listing
 from penex.data.dataset import PARTS, Dataset, Indices
 from penex.errors import InputError
 
@@ -41,6 +42,11 @@ def grouped(dataset: Dataset, user_groups: Indices | None = None) -> Dataset:
                 f"{dataset.name} has no training rows that are apart from its held-out rows; "
                 "check the split, the test data and the groups."
             )
+        trained = np.bincount(
+            dataset.labels[~straddling & (parts == "train")], minlength=len(dataset.classes)
+        )
+        if untrained := [dataset.classes[label] for label in np.flatnonzero(trained == 0)]:
+            notes.append(f"Classes without training rows: {listing(untrained)}.")
         if straddling.any():
             notes.append(
                 "Rows not trained on, because a held-out row has the same content or group: "

@@ -52,17 +52,19 @@ def load(
         existing(each) if isinstance(each, str | os.PathLike) else each for each in (source, test)
     )
     if test is not None and not _form(test) == _form(source) != "array":
-        raise InputError(f"--test must be of the same sort as the data: {_form(source)}.")
+        raise InputError(
+            "The data and --test must both be tables, both folders or both .npz files."
+        )
     if source is None:
         from sklearn.datasets import load_digits
 
         pixels, labels = load_digits(return_X_y=True)
         return _from_arrays({"train": (pixels, labels)}, "digits", roles, notation)
     match _form(source):
-        case "a folder":
+        case "folder":
             _refuse_roles(roles, "a folder")
             return from_folder(source, test)
-        case "an .npz file":
+        case "npz":
             pairs = read_npz(source) | ({"test": [*read_npz(test).values()][-1]} if test else {})
             return _from_arrays(pairs, source.name, roles, notation)
         case "array":
@@ -78,10 +80,10 @@ def load(
 
 def _form(source: Any) -> str:
     if not isinstance(source, Path):
-        return "a table" if isinstance(source, pd.DataFrame) else "array"
+        return "table" if isinstance(source, pd.DataFrame) else "array"
     if source.is_dir():
-        return "a folder"
-    return "an .npz file" if source.suffix.lower() == ".npz" else "a table"
+        return "folder"
+    return "npz" if source.suffix.lower() == ".npz" else "table"
 
 
 def _sheet(source: Path | pd.DataFrame, name: str, notation: Notation) -> Sheet:

@@ -22,14 +22,14 @@ def screen(frame: pd.DataFrame, labels: Indices) -> dict[str, str]:
     reasons = {}
     for name, column in frame.items():
         sample = column.iloc[rows]
-        if _identifies(name, sample.dropna(), len(frame)):
+        if _identifies(name, sample.dropna(), column):
             reasons[name] = "an identifier"
         elif len(rows) >= ENOUGH_ROWS and _gives_away(sample, labels[rows]):
             reasons[name] = "gives the target away"
     return reasons
 
 
-def _identifies(name: str, values: pd.Series, rows: int) -> bool:
+def _identifies(name: str, values: pd.Series, column: pd.Series) -> bool:
     numeric = values.dtype.kind == "f"
     if values.empty or values.dtype.kind == "M" or (numeric and (values != values.round()).any()):
         return False
@@ -39,7 +39,7 @@ def _identifies(name: str, values: pd.Series, rows: int) -> bool:
     if len(values) < ENOUGH_ROWS or distinct < 0.9:
         return False
     # Whole numbers that all differ may be prices; if they also leave few gaps, they count rows.
-    return not numeric or (distinct > 0.95 and values.max() - values.min() < 1.25 * rows)
+    return not numeric or column.nunique() > max(0.9 * column.count(), 0.8 * np.ptp(values))
 
 
 def _gives_away(column: pd.Series, labels: Indices) -> bool:

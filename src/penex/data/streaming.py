@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from penex.data.arrays import Array, as_array, as_frame, read_npz
-from penex.data.columns import Notation, Sheet, find_column, kind_of, typed_frame
+from penex.data.columns import Notation, Sheet, find_column, kind_of, listing, typed_frame
 from penex.data.dataset import Batch, Dataset
 from penex.data.files import existing, visible_files
 from penex.data.folders import kind_of_file, read_files
@@ -55,7 +55,7 @@ def stream(
         array = as_array(source)
         if kind == "images" and array.ndim > 2:
             return _images(array, schema)
-        source = as_frame(array)
+        source = pd.DataFrame(array) if array.ndim == 2 else as_frame(array)
     if kind == "images":
         raise InputError(f"The model was trained on images; give it {SOURCES[kind]}.")
     if kind == "table" and isinstance(source, pd.DataFrame):
@@ -65,12 +65,15 @@ def stream(
 
 def _named(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """Columns without names of their own are matched by position."""
-    positions = range(frame.shape[1])
-    if list(frame.columns) not in (list(positions), [f"x{n + 1}" for n in positions]):
+    numbered = list(frame.columns) == list(range(frame.shape[1]))
+    if not numbered or set(columns) <= set(map(str, frame.columns)):
         return frame
-    if len(positions) == len(columns) and set(map(str, frame.columns)) != set(columns):
-        return frame.set_axis(columns, axis=1)
-    return frame
+    if frame.shape[1] != len(columns):
+        raise InputError(
+            f"The new data has {frame.shape[1]} columns and the model takes {len(columns)}; "
+            f"give it {listing(columns)}."
+        )
+    return frame.set_axis(columns, axis=1)
 
 
 def _rows(
@@ -85,7 +88,7 @@ def _rows(
             needed = [find_column(column, table.column_names, name) for column in kinds]
         for column in set(needed) - set(table.column_names):  # JSON records may omit a field
             table = table.append_column(column, pa.nulls(len(table)))
-        sheet = Sheet(name, table, np.arange(start, start + len(table)), notation)
+        sheet = Sheet(name, table, np.arange(start, start + len(table)), notation, start > 1)
         frame = typed_frame([sheet], kinds)
         yield Batch(frame if schema["kind"] == "table" else frame.iloc[:, 0].to_numpy(object))
         start += len(table)
@@ -97,7 +100,7 @@ def _text_column(table: pa.Table, trained: str, name: str) -> str:
         return find_column(trained, table.column_names, name)
     except InputError:
         texts = [c for c in table.column_names if c == "text" or kind_of(table[c]) == "text"]
-        if len(texts) != 1:
+        if len(texts) != 1 or len(texts[0].split()) > 2:  # a sentence is data, not a header
             raise
         return texts[0]
 
@@ -112,10 +115,9 @@ def _images(array: Array, schema: Mapping[str, Any]) -> Iterator[Batch]:
 
 def _files(source: Path, schema: Mapping[str, Any]) -> Iterator[Batch]:
     kind = schema["kind"]
-    folder, names = (
-        (source, visible_files(source)) if source.is_dir() else (source.parent, [source.name])
-    )
-    names = [name for name in names if kind_of_file(name) == kind]
+    folder = source if source.is_dir() else source.parent
+    found = visible_files(source) if source.is_dir() else [source.name]
+    names = [name for name in found if kind_of_file(name) == kind]
     if not names:
         raise InputError(f"{source} has nothing that this model reads; give it {SOURCES[kind]}.")
     for start in range(0, len(names), BATCH_FILES):

@@ -18,8 +18,9 @@ from penex.data.screening import screen
 from penex.errors import InputError
 
 TARGET_NAMES = ("label", "target", "class")
+TOTAL = r"(?i)(grand )?(totals?|sum):?"
 DOCUMENT_BYTES = 100  # text this long outweighs a table's other columns
-UNUSABLE = {"empty": "empty", "nested": "holds lists, objects or bytes"}
+UNUSABLE = {"empty": "empty", "opaque": "holds lists, objects or bytes"}
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,8 @@ def from_sheets(
     sheets: Sequence[Sheet], roles: Roles, parts: Sequence[str] = ("train", "test")
 ) -> Dataset:
     """The first sheet decides the columns. Where there are several, each is one of `parts`."""
-    name, notes = sheets[0].name, []
+    name, notes = sheets[0].name, [note for sheet in sheets if (note := sheet.about("note"))]
     target, roles = _resolve(roles, sheets[0])
-    if title := (sheets[0].table.schema.metadata or {}).get(b"sheet"):
-        notes.append(f"Read the sheet {title.decode()!r}.")
     sheets = [_labelled(sheet, target, notes) for sheet in sheets]
     cells = joined([words(sheet.cells(target)) for sheet in sheets])
     if target not in roles.categories:
@@ -50,7 +49,7 @@ def from_sheets(
     labels, classes = encode_labels(cells, f"The target {target!r}", notes)
 
     roles = replace(roles, split=roles.split or _split_column(sheets[0], target, roles))
-    frame, kinds, left_out = _inputs(sheets, target, roles, labels)
+    frame, kinds, left_out = _inputs(sheets, target, roles, labels, notes)
     is_text = "text" in kinds.values()
     prefixes = ["row", *(f"{part} row" for part in parts[1:])]
     dataset = Dataset(
@@ -108,11 +107,10 @@ def _labelled(sheet: Sheet, target: str, notes: list[str]) -> Sheet:
             notes.append(
                 f"Rows of {sheet.name} left out for having no label: {unlabelled.sum():,}."
             )
-    for cells in table.columns:
-        total = r"(?i)(grand )?(totals?|sum):?"
-        if matches(words(cells[-1:]), total)[0].as_py() and keep[-1]:
-            keep[-1] = pc.sum(matches(words(cells), total)).as_py() > 1
-            notes += [] if keep[-1] else [f"The last row of {sheet.name}, a total, is left out."]
+    totals = (cells for cells in table.columns if matches(words(cells[-1:]), TOTAL)[0].as_py())
+    if keep[-1] and any(pc.sum(matches(words(cells), TOTAL)).as_py() == 1 for cells in totals):
+        keep[-1] = False
+        notes.append(f"The last row of {sheet.name}, a total, is left out.")
     return sheet if keep.all() else replace(sheet, table=table.filter(keep), rows=sheet.rows[keep])
 
 
@@ -137,7 +135,7 @@ def _parts(sheets: Sequence[Sheet], split: str | None, parts: Sequence[str]) -> 
 
 
 def _inputs(
-    sheets: Sequence[Sheet], target: str, roles: Roles, labels: Indices
+    sheets: Sequence[Sheet], target: str, roles: Roles, labels: Indices, notes: list[str]
 ) -> tuple[pd.DataFrame, dict[str, str], dict[str, str]]:
     """The typed columns in use, their kinds, and why the others are not used."""
     table = sheets[0].table
@@ -151,10 +149,14 @@ def _inputs(
         if column != target and column not in left_out
     }
     for column, kind in list(kinds.items()):
-        if column in roles.keep and kind in ("text", "empty"):
-            kinds[column] = "category" if kind == "text" else "number"
-        elif kind in UNUSABLE and kinds.pop(column) and not column.startswith("unnamed "):
-            left_out[column] = UNUSABLE[kind]
+        if kind == "mixed":
+            notes.append(f"{column!r} mixes numbers with other words, and is read as categories.")
+        if kind == "mixed" or (kind in ("text", "empty") and column in roles.keep):
+            kinds[column] = "category"
+        elif kind in UNUSABLE:
+            del kinds[column]
+            if not column.startswith("unnamed "):  # the work of a trailing separator
+                left_out[column] = UNUSABLE[kind]
 
     tabular = {} if roles.text else {c: kind for c, kind in kinds.items() if kind != "text"}
     frame = typed_frame(sheets, tabular)
