@@ -7,19 +7,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from penex.losses.targets import pick, working_dtype
+from penex.losses.rule import check_options
+from penex.losses.targets import at_target, class_indices, working_dtype
 
 
 def cross_entropy(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """`-log p_y`."""
-    return F.cross_entropy(input, target.long(), reduction=reduction)
+    return label_smoothing(input, target, 0.0, reduction=reduction)
 
 
 def label_smoothing(
     input: Tensor, target: Tensor, smoothing: float = 0.1, *, reduction: str = "mean"
 ) -> Tensor:
     """Cross-entropy against a target with the share `smoothing` spread over all classes."""
-    return F.cross_entropy(input, target.long(), label_smoothing=smoothing, reduction=reduction)
+    input, target = input.to(working_dtype(input)), class_indices(input, target)
+    return F.cross_entropy(input, target, label_smoothing=smoothing, reduction=reduction)
 
 
 def confidence_penalty(
@@ -27,13 +29,13 @@ def confidence_penalty(
 ) -> Tensor:
     """`-log p_y - strength * entropy(p)` (Pereyra et al. 2017)."""
     log_p = _log_softmax(input)
-    entropy = -(log_p.exp() * log_p.clamp(min=torch.finfo(log_p.dtype).min)).sum(1)
-    return _reduce(-_at_target(log_p, target) - strength * entropy, reduction)
+    entropy = -(log_p.exp() * log_p.clamp(min=-1e3)).sum(1)  # a masked class adds 0
+    return _reduce(-at_target(log_p, target) - strength * entropy, reduction)
 
 
 def focal(input: Tensor, target: Tensor, gamma: float = 2.0, *, reduction: str = "mean") -> Tensor:
     """`-(1 - p_y)^gamma * log p_y` (Lin et al. 2017)."""
-    log_p = _at_target(_log_softmax(input), target)
+    log_p = at_target(_log_softmax(input), target)
     doubt = (-log_p.expm1()).clamp(min=1e-30)  # at 0, the slope is infinite for gamma below 1
     return _reduce(-(doubt**gamma) * log_p, reduction)
 
@@ -42,7 +44,7 @@ def generalized_cross_entropy(
     input: Tensor, target: Tensor, q: float = 0.7, *, reduction: str = "mean"
 ) -> Tensor:
     """`(1 - p_y^q) / q` (Zhang and Sabuncu 2018), which is cross-entropy at `q = 0`."""
-    log_p = _at_target(_log_softmax(input), target)
+    log_p = at_target(_log_softmax(input), target)
     return _reduce((q * log_p).expm1() / -q if q else -log_p, reduction)
 
 
@@ -54,23 +56,13 @@ def zero_sum_exponential(
     This is multiclass AdaBoost's loss. Its probabilities are `softmax(alpha * input)`.
     """
     input = input.to(working_dtype(input))
-    return _reduce(torch.exp(-alpha * (_at_target(input, target) - input.mean(1))), reduction)
+    return _reduce(torch.exp(-alpha * (at_target(input, target) - input.mean(1))), reduction)
 
 
 def _log_softmax(logits: Tensor) -> Tensor:
     return logits.log_softmax(1, dtype=working_dtype(logits))
 
 
-def _at_target(values: Tensor, target: Tensor) -> Tensor:
-    if target.is_floating_point() or target.shape != values.shape[:1] + values.shape[2:]:
-        raise ValueError(
-            f"logits of shape {tuple(values.shape)} need a class index for each row, "
-            f"not {target.dtype} of shape {tuple(target.shape)}"
-        )
-    return pick(values, 1, target.long().unsqueeze(1)).squeeze(1)
-
-
 def _reduce(values: Tensor, reduction: str) -> Tensor:
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    check_options(reduction=reduction)
     return values if reduction == "none" else getattr(values, reduction)()

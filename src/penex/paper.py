@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from penex.losses.targets import pick, working_dtype
+from penex.losses.targets import at_target, class_indices, working_dtype
 
 _RHO_RANGE = (1e-10, 100.0)
 
@@ -24,9 +24,8 @@ def objective(f: Tensor, target: Tensor, alpha: float, rho: float | Tensor) -> T
     _check_positive(alpha=alpha)
     if not isinstance(rho, Tensor):
         _check_positive(rho=rho)
-    f = f.to(working_dtype(f))
-    picked = pick(f, 1, target.long().unsqueeze(1)).squeeze(1)
-    return (torch.exp(-alpha * picked) + rho * f.exp().sum(1)).mean()
+    attractions, penalties = _terms(f, target, alpha)
+    return (attractions + rho * penalties).mean()
 
 
 def probabilities(f: Tensor, alpha: float) -> Tensor:
@@ -37,8 +36,9 @@ def probabilities(f: Tensor, alpha: float) -> Tensor:
 class RunningPENEX(nn.Module):
     """`objective`, with the authors' rule for rho: a moving average of each batch's best value.
 
-    rho moves only in training mode, with gradients enabled, on a batch with a finite estimate.
-    It is saved in `state_dict`, and stays in full precision through `.half()`.
+    rho moves only in training mode, with gradients enabled, on a batch with a finite loss.
+    It is saved in `state_dict`, and stays in full precision through `.half()`. Reentrant
+    checkpointing moves it in the backward pass, so in reverse order if several calls share one.
     """
 
     rho_bits: Tensor
@@ -58,23 +58,21 @@ class RunningPENEX(nn.Module):
         return self.rho_bits.view(torch.float32)
 
     def forward(self, f: Tensor, target: Tensor) -> Tensor:
-        target = target.long().unsqueeze(1)
-        live = target != self.ignore_index
-        f = f.to(working_dtype(f)).where(live, 0)
-        count = live.sum().clamp(min=1)
-        attraction = (torch.exp(-self.alpha * pick(f, 1, target * live)) * live).sum() / count
-        penalty = (f.exp().sum(1, keepdim=True) * live).sum() / count
+        live = class_indices(f, target) != self.ignore_index
+        terms = _terms(f.where(live.unsqueeze(1), 0), target * live, self.alpha)
+        attraction, penalty = ((term * live).sum() / live.sum().clamp(min=1) for term in terms)
 
-        rho = self._next_rho((self.alpha * attraction / penalty).detach())
-        if self.training and torch.is_grad_enabled() and not _is_repeat():
+        moves = self.training and not _is_repeat()
+        rho = self._next_rho((self.alpha * attraction / penalty).detach(), moves)
+        if moves and torch.is_grad_enabled():
             self.rho.copy_(rho)
         return attraction + _Scale.apply(penalty, rho)
 
-    def _next_rho(self, estimate: Tensor) -> Tensor:
+    def _next_rho(self, estimate: Tensor, moves: bool) -> Tensor:
         previous = self.rho.to(estimate)
-        usable = estimate.isfinite()
+        usable = estimate.isfinite() & (estimate > 0)  # 0 means that the penalty overflowed
         estimate = estimate.clamp(*_RHO_RANGE)
-        moved = previous.lerp(estimate, self.momentum) if self.training else previous
+        moved = previous.lerp(estimate, self.momentum) if moves else previous
         return torch.where(previous == 0, estimate, moved).where(usable, previous)
 
 
@@ -87,8 +85,14 @@ class _Scale(torch.autograd.Function):
         return value * factor
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
         return upstream * ctx.factor, None
+
+
+def _terms(f: Tensor, target: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
+    """Each row's `exp(-alpha * f_y)` and `sum_j exp(f_j)`."""
+    f = f.to(working_dtype(f))
+    return torch.exp(-alpha * at_target(f, target)), f.exp().sum(1)
 
 
 def _is_repeat() -> bool:

@@ -1,4 +1,4 @@
-"""The loss with its gradient written out: one buffer the size of the logits, where autograd needs several."""
+"""The loss with its gradient written out: one large buffer, where autograd needs several."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from penex.kernels.dense import empty_like, exponentiate, try_exponentiate
 from penex.losses.batch import Array, Batch
 from penex.losses.rule import Rule, identity
 from penex.losses.targets import Targets, pick, working_dtype
-from penex.losses.traced import finite_scores, needs_tracing, traced_gradient
+from penex.losses.traced import finite_scores, fresh_gradient, needs_tracing, traced_loss
 
 # Up to here NumPy's cheaper calls beat torch's threads on the values that a row has one of.
 _NUMPY_ROWS = 8192
@@ -72,11 +72,12 @@ class EagerLoss(torch.autograd.Function):
         return tensor(rule.reduce(values, ctx.scale))
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         logits, exps, pulls, *parts = ctx.saved_tensors
         targets, rule = Targets(*parts), ctx.rule
         if ctx.spent or needs_tracing(upstream):
-            return traced_gradient(logits, targets, rule, upstream), None, None
+            loss = traced_loss if needs_tracing(upstream) else EagerLoss.apply
+            return fresh_gradient(loss, logits, targets, rule, upstream), None, None
 
         ctx.spent = True
         if rule.reduction == "none":

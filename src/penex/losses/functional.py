@@ -1,15 +1,19 @@
 """The loss as a function."""
 
-import math
-from numbers import Real
-
 import torch
 from torch import Tensor
 
 from penex.losses.eager import EagerLoss, can_run_eagerly
-from penex.losses.rule import MAX_SPREAD, Normalizer, Rule
+from penex.losses.rule import Normalizer, Rule, check_options
 from penex.losses.small import small_loss
-from penex.losses.targets import Targets, are_plain, class_axis, weigh_targets, working_dtype
+from penex.losses.targets import (
+    Targets,
+    are_plain,
+    check_weights,
+    class_axis,
+    weigh_targets,
+    working_dtype,
+)
 from penex.losses.traced import live_rows, traced_loss
 
 
@@ -53,7 +57,7 @@ def penex_loss(
     Example:
         >>> logits = torch.tensor([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]])
         >>> penex_loss(logits, torch.tensor([0, 1]))
-        tensor(0.2641)
+        tensor(0.2756)
     """
     check_options(alpha, normalizer, reduction, label_smoothing)
     dim = class_axis(input, dim)
@@ -71,6 +75,11 @@ def penex_loss(
         targets = weigh_targets(
             input, target, dim, ignore_index, weight, sample_weight, label_smoothing
         )
+        if eager:
+            check_weights("weight", weight)
+            check_weights("sample_weight", sample_weight)
+            if target.is_floating_point():
+                check_weights("the sum of a row of probabilities", targets.mass)
 
     if input.numel() == 0:
         nothing = input.sum(dim, dtype=working_dtype(input))
@@ -100,26 +109,5 @@ def is_shared(
     if input.numel() == 0:
         return input.new_zeros((), dtype=torch.bool)
     batch, log_sums = live_rows(input, targets, rule)
-    return rule.sharing(batch, log_sums)[0] & (
-        batch.total > 1.5
-    )  # a lone row has no one to share with
-
-
-def check_options(
-    alpha: float,
-    normalizer: Normalizer = "auto",
-    reduction: str = "mean",
-    label_smoothing: float = 0.0,
-) -> None:
-    if not -1 < alpha < math.inf:
-        raise ValueError(f"alpha must be a finite number above -1, not {alpha}")
-    if normalizer not in MAX_SPREAD and not (
-        isinstance(normalizer, Real) and -math.inf < normalizer < math.inf
-    ):
-        raise ValueError(
-            f"normalizer must be 'auto', 'batch', 'row' or a finite number, not {normalizer!r}"
-        )
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    if not 0 <= label_smoothing <= 1:
-        raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
+    shared, _, _ = rule.sharing(batch, log_sums)
+    return shared & (batch.total > 1.5)  # a lone row has no one to share with

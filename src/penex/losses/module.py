@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from penex.losses.functional import check_options, penex_loss
-from penex.losses.rule import Normalizer
+from penex.losses.functional import penex_loss
+from penex.losses.rule import Normalizer, check_options
 
 
 class PENEXLoss(nn.Module):
@@ -13,7 +13,7 @@ class PENEXLoss(nn.Module):
         >>> import torch
         >>> criterion = PENEXLoss(alpha=-0.5)
         >>> criterion(torch.tensor([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]]), torch.tensor([0, 1]))
-        tensor(0.0713)
+        tensor(0.0629)
     """
 
     weight: Tensor | None

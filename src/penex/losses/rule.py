@@ -6,6 +6,7 @@ entries of `f` that carry target weight.
 
 import math
 from collections.abc import Callable
+from numbers import Real
 from typing import Literal, NamedTuple, TypeAlias
 
 from penex.losses.batch import Array, Batch
@@ -16,6 +17,26 @@ Normalizer: TypeAlias = Literal["auto", "batch", "row"] | float
 MAX_SPREAD: dict[Normalizer, float] = {"auto": 1.0, "batch": math.inf, "row": 0.0}
 # Lets cross-entropy's learning rates carry over. At 1, SGD diverges at rates that it survives.
 _SCALE = 0.5
+
+
+def check_options(
+    alpha: float = 0.1,
+    normalizer: Normalizer = "auto",
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> None:
+    if not -1 < alpha < math.inf:
+        raise ValueError(f"alpha must be a finite number above -1, not {alpha}")
+    if normalizer not in MAX_SPREAD and not (
+        isinstance(normalizer, Real) and -math.inf < normalizer < math.inf
+    ):
+        raise ValueError(
+            f"normalizer must be 'auto', 'batch', 'row' or a finite number, not {normalizer!r}"
+        )
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
 
 
 def identity(array: Array) -> Array:
@@ -48,6 +69,10 @@ class Rule(NamedTuple):
             return values + batch.weigh(shares - 1), batch.weigh(shares), pull
 
         shared, center, offsets = self.sharing(batch, log_sums, hold)
+        if shared is False:  # known already, so no row need depend on another
+            values, pull = attract(log_sums)
+            return values, pull, pull
+
         top = hold(batch.max(offsets))
         shares = batch.xp.exp(offsets - top)
         mean_share = hold(batch.mean(shares) + batch.empty)
@@ -56,7 +81,7 @@ class Rule(NamedTuple):
         mean_pull = hold(batch.sum(pull) / batch.total)
         push = batch.weigh(shares) * (mean_pull / mean_share)
         if self.reduction == "none":  # this term cancels over the batch
-            values = values + (push - batch.weigh(mean_pull)) * shared
+            values = values + batch.select(shared, push - batch.weigh(mean_pull), 0)
         return values, batch.select(shared, push, pull), pull
 
     def sharing(
@@ -66,12 +91,12 @@ class Rule(NamedTuple):
         center = hold(batch.mean(log_sums))
         offsets = batch.mask(log_sums - center)
         limit = MAX_SPREAD[self.normalizer] / (1 + self.alpha)
-        return batch.mean(offsets * offsets) < limit * limit, center, offsets
+        return limit > 0 and batch.mean(offsets * offsets) < limit * limit, center, offsets
 
     def exponential(self, batch: Batch, gaps: Array, weights: Array | None) -> tuple[Array, Array]:
         """`weights * expm1(alpha * gaps) / alpha`, linear in the far tail, and its slope."""
         alpha, xp = self.alpha, batch.xp
-        if alpha == 0:
+        if abs(alpha) < 1e-20:  # the limit at 0, and float32 could not tell the difference
             weights = xp.ones_like(gaps) if weights is None else weights
             return weights * gaps, weights
         # The tail begins beyond any class that is a thousandth as likely as the likeliest.

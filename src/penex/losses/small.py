@@ -14,7 +14,7 @@ from penex.kernels.dense import SAFE_EXPONENT
 from penex.losses.batch import Array, Batch
 from penex.losses.rule import Rule
 from penex.losses.targets import Targets
-from penex.losses.traced import needs_tracing, traced_gradient
+from penex.losses.traced import fresh_gradient, needs_tracing, traced_loss
 
 _MAX_ELEMENTS = 1 << 15
 _DTYPES = (torch.float32, torch.float64)
@@ -59,9 +59,10 @@ class _Attach(torch.autograd.Function):
         return torch.from_numpy(np.array(finished[0]))
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         _, gradient, scale, rule = ctx.finished
         if needs_tracing(upstream):
             logits, target = ctx.saved_tensors
-            return traced_gradient(logits, Targets(target[:, None]), rule, upstream), None, None
+            targets = Targets(target[:, None])
+            return fresh_gradient(traced_loss, logits, targets, rule, upstream), None, None
         return torch.from_numpy(gradient * (scale * upstream.item())), None, None

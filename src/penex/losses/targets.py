@@ -1,5 +1,6 @@
 """Every kind of target, as weights on entries of the logits."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +83,7 @@ def weigh_targets(
             weights = weights * (1 - label_smoothing) + label_smoothing / classes
         counts = torch.ones_like(weights.narrow(dim, 0, 1)) if copies is None else copies
         if copies is not None:
-            weights = weights * copies
+            weights = weights.where(copies != 0, 0) * copies  # padding may hold NaN
     else:
         index = target.long().unsqueeze(dim)
         live = index != ignore_index
@@ -101,6 +102,30 @@ def weigh_targets(
     if class_weight is not None:
         weights = weights * class_weight
     return Targets(None, weights, weights.sum(dim, keepdim=True), counts)
+
+
+def class_indices(logits: Tensor, target: Tensor) -> Tensor:
+    """`target` as int64, for the losses that take nothing but one class a row, on axis 1."""
+    if target.is_floating_point() or target.shape != logits.shape[:1] + logits.shape[2:]:
+        raise ValueError(
+            f"logits of shape {tuple(logits.shape)} need a class index for each row, "
+            f"not {target.dtype} of shape {tuple(target.shape)}"
+        )
+    return target.long()
+
+
+def at_target(values: Tensor, target: Tensor) -> Tensor:
+    """Each row's value for its own class, on axis 1."""
+    return pick(values, 1, class_indices(values, target).unsqueeze(1)).squeeze(1)
+
+
+def check_weights(name: str, weights: Tensor | None) -> None:
+    """Refuse what no weight can be. Looks only on a CPU."""
+    if weights is None or not weights.is_cpu or weights.numel() == 0:
+        return
+    for extreme in map(Tensor.item, weights.aminmax()):
+        if not 0 <= extreme < math.inf:
+            raise ValueError(f"{name} must be finite and at least 0, not {extreme:g}")
 
 
 def pick(values: Tensor, dim: int, index: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The loss in plain torch operations, for compilers, transforms and higher derivatives."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -27,12 +29,15 @@ def traced_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
     return rule.reduce(values, rule.gradient_scale(targets.divisor(batch)))
 
 
-def traced_gradient(logits: Tensor, targets: Targets, rule: Rule, upstream: Tensor) -> Tensor:
-    """A backward pass that can itself be differentiated or batched."""
+def fresh_gradient(
+    loss: Callable[..., Tensor], logits: Tensor, targets: Targets, rule: Rule, upstream: Tensor
+) -> Tensor:
+    """Evaluate `loss` anew within a backward pass, for the gradient in `logits`."""
     create_graph = torch.is_grad_enabled()
     with torch.enable_grad():
-        loss = traced_loss(logits, targets, rule)
-    return torch.autograd.grad(loss, logits, upstream, create_graph=create_graph)[0]
+        logits = logits.view_as(logits)  # or the hooks on `logits` would run twice
+        value = loss(logits, targets, rule)
+    return torch.autograd.grad(value, logits, upstream, create_graph=create_graph)[0]
 
 
 def needs_tracing(upstream: Tensor) -> bool:

@@ -1,0 +1,11 @@
+"""Each of torch's paths against the suite that JAX also runs."""
+
+import pytest
+
+from losses.conformance import Conformance
+
+
+class TestTorch(Conformance):
+    @pytest.fixture
+    def loss(self, path):
+        return path
