@@ -1,6 +1,9 @@
 """A column's cells as an Arrow array, and as words: trimmed, with their spellings reconciled."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,11 +28,23 @@ def as_cells(values: Any) -> Cells:
 
 def stack(tables: Sequence[pa.Table]) -> pa.Table:
     """One table below another. A column whose types cannot be reconciled becomes strings."""
-    try:
+    with suppress(pa.ArrowTypeError, pa.ArrowInvalid):
         return pa.concat_tables(tables, promote_options="permissive")
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
-        spelled = [pa.table(list(map(words, each.columns)), each.column_names) for each in tables]
-        return pa.concat_tables(spelled, promote_options="permissive")
+    types = defaultdict(set)
+    for field in chain.from_iterable(table.schema for table in tables):
+        types[field.name].add(field.type)
+    mark = (tables[0].schema.metadata or {}).get(b"decimal") or b"."
+
+    def spelled(table: pa.Table) -> pa.Table:
+        for position, field in enumerate(table.schema):
+            if len(types[field.name]) > 1:
+                cells = words(table[position])
+                if pa.types.is_floating(field.type):
+                    cells = pc.replace_substring(cells, ".", mark)
+                table = table.set_column(position, field.name, cells)
+        return table
+
+    return pa.concat_tables(map(spelled, tables), promote_options="permissive")
 
 
 def spread(rows: int, most: int = SAMPLE_ROWS) -> NDArray[np.int64]:

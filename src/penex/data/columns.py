@@ -1,11 +1,12 @@
 """Finding a table's columns, telling their kinds, and reading their cells as those kinds."""
 
 import difflib
-import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,12 @@ import pyarrow.compute as pc
 from penex.data.cells import Cells, is_opaque, levels, matches, spread, words
 from penex.data.dataset import Indices
 from penex.data.dates import DATE, ORDERS, TIMESTAMP, evident_order, parse_dates
-from penex.data.numbers import MARKS, evident_mark, parse_numbers
+from penex.data.notation import Notation, fold
+from penex.data.numbers import MARKS, evident_mark, parse_numbers, usual_mark
+from penex.data.threads import in_threads
 from penex.errors import InputError
 
+THREADED_ROWS = 100_000
 NO_VALUE = (
     r"(?i)n[./]?a\.?|nan|nat|null|none|nil|missing|unknown|<na>|\\n|[?.]|\p{Pd}+|[+-]?inf(inity)?"
     r"|#(n/?a|div/0!|value!|ref!|name\?|num!|null!)"
@@ -28,16 +32,12 @@ def find_column(name: str, columns: Collection[str], table: str) -> str:
     """The column of this name, whatever its letter case and spacing."""
     if name in columns:
         return name
-    folded = {_fold(column): column for column in columns}
-    if _fold(name) in folded:
-        return folded[_fold(name)]
-    nearest = difflib.get_close_matches(_fold(name), folded, 1)
+    folded = {fold(column): column for column in columns}
+    if fold(name) in folded:
+        return folded[fold(name)]
+    nearest = difflib.get_close_matches(fold(name), folded, 1)
     hint = f"did you mean {folded[nearest[0]]!r}?" if nearest else f"it has {listing(columns)}."
     raise InputError(f"{table} has no column {name!r}; {hint}")
-
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFKC", " ".join(str(name).split())).casefold()
 
 
 def listing(names: Collection[str], most: int = 12) -> str:
@@ -51,8 +51,9 @@ def kind_of(cells: Cells) -> str:
     """Number, date, category or text; mixed if only most cells are numbers; empty or opaque."""
     if is_opaque(cells) or pa.types.is_binary(cells.type):
         return "opaque"
-    cells = cells.drop_null()
     sample = words(cells.take(spread(len(cells)))).drop_null()
+    if len(sample) < 20:  # a column that is mostly empty
+        sample = words(cells).drop_null()
     if not len(sample):
         return "empty"
     if _is_numeric(cells):
@@ -92,21 +93,6 @@ def _values(cells: Cells) -> Cells:
 
 
 @dataclass(frozen=True)
-class Notation:
-    """How numbers and dates are written: what the user says, and what columns have shown."""
-
-    decimal: str | None = None
-    date_order: str | None = None
-    seen: dict[str, str] = field(default_factory=dict)  # column: its decimal mark or date order
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, *MARKS):
-            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
-        if self.date_order not in (None, *ORDERS):
-            raise InputError(f"--date-order must be dmy or mdy, not {self.date_order!r}.")
-
-
-@dataclass(frozen=True)
 class Sheet:
     """Rows of one of the user's tables, with what is needed to read them and to point at one."""
 
@@ -117,7 +103,7 @@ class Sheet:
     continued: bool = False  # earlier rows have been read, and their notation must hold
 
     def about(self, key: str) -> str:
-        """What the file's reader found out: the "delimiter", or a "note" for the user."""
+        """What the file's reader found out: the "delimiter", the "decimal" mark or a "note"."""
         return (self.table.schema.metadata or {}).get(key.encode(), b"").decode()
 
     def cells(self, column: str) -> Cells:
@@ -141,21 +127,21 @@ class Sheet:
     def _dates(self, column: str, cells: Cells) -> Cells:
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
             return cells.cast(TIMESTAMP, safe=False)
+        with suppress(pa.ArrowInvalid):
+            return words(cells).cast(TIMESTAMP)
         strings = _values(cells)
         order = self.notation.date_order or evident_order(pc.unique(strings))
         return self._parse(column, strings, "date", parse_dates, order, ORDERS, "--date-order")
 
     @cached_property
     def _usual_mark(self) -> str | None:
-        """The decimal mark of the table at large. Where commas separate cells, it is a point."""
-        if self.notation.decimal:
-            return self.notation.decimal
-        head = [words(cells[:100]) for cells in self.table.columns if cells.type == pa.string()]
-        strings = pa.chunked_array([each for cells in head for each in cells.chunks], pa.string())
-        commas = pc.any(matches(strings, r"\D?\d+,\d{3}")).as_py()
-        return evident_mark(strings.combine_chunks()) or (
-            "." if self.about("delimiter") in ("", ",") and not commas else None
-        )
+        """The decimal mark of the table at large, if it has one."""
+        if self.about("delimiter") or self.notation.decimal:
+            return self.notation.decimal or self.about("decimal") or None
+        head = [
+            cells[:100].to_pylist() for cells in self.table.columns if "string" in str(cells.type)
+        ]
+        return usual_mark(chain(*head), ",")
 
     def _parse(
         self,
@@ -197,19 +183,24 @@ class Sheet:
 
 def typed_frame(sheets: Sequence[Sheet], kinds: Mapping[str, str]) -> pd.DataFrame:
     """The sheets' rows as floats, timestamps, categoricals and strings."""
-    columns = {}
-    for column, kind in kinds.items():
-        cells = joined([sheet.typed(column, kind) for sheet in sheets])
-        if kind == "category":
-            columns[column] = levels(cells)
-        elif kind == "text":
-            columns[column] = pd.array(pc.utf8_normalize(cells.fill_null(""), "NFC"), dtype="str")
-        elif kind == "date":
-            columns[column] = cells.to_numpy()
-        else:
-            values = cells.to_numpy()
-            columns[column] = np.where(np.isinf(values), np.nan, values + 0.0)  # -0.0 is 0.0
-    return pd.DataFrame(columns, index=range(sum(len(each.rows) for each in sheets)), copy=False)
+
+    def column(name: str) -> Any:
+        cells = joined([sheet.typed(name, kinds[name]) for sheet in sheets])
+        match kinds[name]:
+            case "category":
+                return levels(cells)
+            case "text":
+                return pd.array(pc.utf8_normalize(cells.fill_null(""), "NFC"), dtype="str")
+            case "date":
+                return cells.to_numpy()
+        values = np.concatenate(cells.chunks)
+        values[np.isinf(values)] = np.nan
+        values += 0.0  # -0.0 becomes 0.0, so that equal rows have equal bytes
+        return values
+
+    rows = sum(len(sheet.rows) for sheet in sheets)
+    columns = in_threads(column, kinds) if rows > THREADED_ROWS else map(column, kinds)
+    return pd.DataFrame(dict(zip(kinds, columns, strict=True)), index=range(rows), copy=False)
 
 
 def joined(pieces: Sequence[Cells]) -> Cells:

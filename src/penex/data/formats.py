@@ -1,8 +1,8 @@
-"""Tables of any format, as a series of Arrow tables whose cells have not been interpreted."""
+"""Tables of any format, as a series of Arrow tables whose cells are still to be typed."""
 
 import json
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
@@ -22,12 +22,13 @@ from penex.data.grids import (
     without_empty_end,
 )
 from penex.data.limits import check_limits
+from penex.data.notation import Notation
 from penex.errors import InputError
 
 CHUNK_CELLS = 1_000_000
 
 
-def chunks(source: Path | pd.DataFrame) -> Iterator[pa.Table]:
+def chunks(source: Path | pd.DataFrame, notation: Notation) -> Iterator[pa.Table]:
     """The rows in order, in pieces of bounded size. There is at least one row."""
     if isinstance(source, pd.DataFrame):
         step = _chunk_rows(source.shape[1])
@@ -37,25 +38,36 @@ def chunks(source: Path | pd.DataFrame) -> Iterator[pa.Table]:
         if source.empty:
             raise InputError("The table is empty; it needs rows and columns.")
         return
-    if source.suffix.lower() not in READERS:
-        raise InputError(
-            f"{source.name} is not a kind of table that penex reads; "
-            "save it as .csv, .tsv, .xlsx, .parquet or .jsonl."
-        )
     with reading(source):
-        tables = filter(len, READERS[source.suffix.lower()](source))
+        tables = filter(len, _read(source, notation))
         if (first := next(tables, None)) is None:
             raise InputError(f"{source.name} has no rows; it needs a header with data below it.")
         yield from chain([first], tables)
 
 
-def read_table(source: Path | pd.DataFrame, name: str) -> pa.Table:
+def read_table(source: Path | pd.DataFrame, name: str, notation: Notation) -> pa.Table:
     tables, rows = [], 0
-    for table in chunks(source):
+    for table in chunks(source, notation):
         tables.append(table)
         rows += len(table)
         check_limits(name, rows=rows, columns=table.num_columns, cells=rows * table.num_columns)
     return stack(tables)
+
+
+def _read(path: Path, notation: Notation) -> Iterator[pa.Table]:
+    match path.suffix.lower():
+        case ".csv" | ".tsv" | ".tab" | ".txt":
+            return without_empty_end(read_delimited(path, notation))
+        case ".xlsx" | ".xlsm":
+            return without_empty_end(_read_workbook(path))
+        case ".parquet" | ".pq":
+            return _read_parquet(path)
+        case ".jsonl" | ".ndjson":
+            return _read_json_lines(path)
+    raise InputError(
+        f"{path.name} is not a kind of table that penex reads; "
+        "save it as .csv, .tsv, .xlsx, .parquet or .jsonl."
+    )
 
 
 def _chunk_rows(columns: int) -> int:
@@ -77,7 +89,7 @@ def _read_json_lines(path: Path) -> Iterator[pa.Table]:
 
     with open_text(path) as file:
         line = 1
-        for block in blocks(file):
+        for block in blocks(file, 1 << 24):
             try:
                 table = read_json(pa.py_buffer(block.encode()))
             except pa.ArrowInvalid:  # a field of mixed types, or a bad line
@@ -115,13 +127,3 @@ def _read_workbook(path: Path) -> Iterator[pa.Table]:
         names = column_names(next(rows, ()))
         while piece := list(islice(rows, _chunk_rows(len(names)))):
             yield from_rows(piece, names).replace_schema_metadata(about)
-
-
-READERS: dict[str, Callable[[Path], Iterator[pa.Table]]] = {
-    **dict.fromkeys(
-        (".csv", ".tsv", ".tab", ".txt"), lambda path: without_empty_end(read_delimited(path))
-    ),
-    **dict.fromkeys((".xlsx", ".xlsm"), lambda path: without_empty_end(_read_workbook(path))),
-    **dict.fromkeys((".parquet", ".pq"), _read_parquet),
-    **dict.fromkeys((".jsonl", ".ndjson"), _read_json_lines),
-}

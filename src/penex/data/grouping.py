@@ -11,13 +11,21 @@ from penex.data.columns import listing
 from penex.data.dataset import PARTS, Dataset, Indices
 from penex.errors import InputError
 
+ODD_MIXER = np.uint64(0x9E3779B97F4A7C15)
 COPIES_BY_NATURE = 10  # rows to a distinct input, above which equal rows are coincidences
 
 
 def row_hashes(inputs: Any) -> NDArray[np.uint64]:
-    if isinstance(inputs, pd.DataFrame):
-        return pd.util.hash_pandas_object(inputs, index=False).to_numpy()
-    return pd.util.hash_array(inputs) if isinstance(inputs, np.ndarray) else inputs.hashes
+    if not isinstance(inputs, pd.DataFrame):
+        return pd.util.hash_array(inputs) if isinstance(inputs, np.ndarray) else inputs.hashes
+    hashes = np.zeros(len(inputs), np.uint64)
+    for _, column in inputs.items():  # in place, this is several times faster than pandas
+        bits = pd.util.hash_array(column.array) if column.dtype == "category" else column.to_numpy()
+        hashes ^= bits.view(np.uint64)
+        for _ in range(2):
+            hashes ^= hashes >> 32
+            hashes *= ODD_MIXER
+    return hashes
 
 
 def grouped(dataset: Dataset, user_groups: Indices | None = None) -> Dataset:

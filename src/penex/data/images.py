@@ -1,12 +1,11 @@
 """Images from arrays or files, handed out as squares of RGB bytes."""
 
 import hashlib
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from penex.data.files import reading, reason
+from penex.data.threads import in_threads
 from penex.errors import InputError
 
 Pixels = NDArray[np.uint8]
@@ -68,7 +68,7 @@ class ImageFiles(Images):
     @classmethod
     def probe(cls, paths: Sequence[str]) -> tuple[Self, dict[int, str]]:
         """Decode each file once. Also returns the reason for each position that is unreadable."""
-        probes = list(_in_threads(_probe, paths))
+        probes = list(_in_runs(_probe, paths))
         faults = {row: probe for row, probe in enumerate(probes) if isinstance(probe, str)}
         sizes = [probe[:2] for probe in probes if not isinstance(probe, str)]
         height, width = np.median(sizes or [(0, 0)], axis=0).astype(int).tolist()
@@ -152,17 +152,15 @@ def _squares(decode: Callable[[int], Image.Image], rows: NDArray[np.int64], side
         return decode(row).resize((side, side), Image.Resampling.BICUBIC)
 
     pixels = np.empty((len(rows), side, side, 3), np.uint8)
-    for position, image in enumerate(_in_threads(square, rows.tolist())):
+    for position, image in enumerate(_in_runs(square, rows.tolist())):
         pixels[position] = image
     return pixels
 
 
-def _in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+def _in_runs(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """`map`, in runs that are long enough to be worth a thread's while."""
     runs = (items[start : start + 16] for start in range(0, len(items), 16))
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        for results in pool.map(lambda run: [function(item) for item in run], runs):
-            yield from results
+    return chain.from_iterable(in_threads(lambda run: list(map(function, run)), runs))
 
 
 def _hash(pixels: bytes) -> int:

@@ -11,13 +11,14 @@ import pandas as pd
 
 from penex.data.arrays import Pair, as_array, as_frame, checked_labels, from_image_arrays, read_npz
 from penex.data.cells import as_cells
-from penex.data.columns import Notation, Sheet
+from penex.data.columns import Sheet
 from penex.data.dataset import Dataset
 from penex.data.files import existing
 from penex.data.folders import from_folder
 from penex.data.formats import read_table
 from penex.data.limits import check_limits
-from penex.data.tables import Roles, from_sheets
+from penex.data.notation import Notation
+from penex.data.tables import TARGET_NAMES, Roles, from_sheets
 from penex.errors import InputError
 
 
@@ -43,11 +44,12 @@ def load(
     `text`, `split` and `groups` name a column, and `drop`, `keep` and `categories` several.
     `decimal` ("." or ",") and `date_order` ("dmy" or "mdy") settle an ambiguous file.
     """
-    notation = Notation(decimal, date_order)
     labels = None if isinstance(target, str | int) else target
     column = None if target is None or labels is not None else str(target)
     lists = ([each] if isinstance(each, str) else tuple(each) for each in (drop, keep, categories))
     roles = Roles(column, text, split, groups, *lists)
+    words = [column, text, groups, *roles.categories, *TARGET_NAMES]
+    notation = Notation(decimal, date_order, [each for each in words if each])
     source, test = (
         existing(each) if isinstance(each, str | os.PathLike) else each for each in (source, test)
     )
@@ -90,7 +92,7 @@ def _sheet(source: Path | pd.DataFrame, name: str, notation: Notation) -> Sheet:
     if isinstance(source, Path):
         name = source.name
         check_limits(name, bytes=source.stat().st_size)
-    table = read_table(source, name)
+    table = read_table(source, name, notation)
     return Sheet(name, table, np.arange(1, len(table) + 1), notation)
 
 

@@ -1,12 +1,13 @@
 """Numbers as people write them: 1,234.5 or 1.234,5, (12) or 12- for -12, $3, 15% and 4 kg."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penex.data.cells import Cells, matches
+from penex.data.cells import Cells, matches, words
 
 MARKS = ".,"
 
@@ -33,8 +34,17 @@ def parse_numbers(strings: Cells, mark: str) -> Cells:
 
 def evident_mark(strings: Cells) -> str | None:
     """The decimal mark under which more of the strings are numbers, if there is one."""
-    point, comma = (pc.count(parse_numbers(strings, mark)).as_py() for mark in MARKS)
+    marked = strings.filter(pc.match_substring_regex(strings, r"[.,]\d"))
+    point, comma = (pc.count(parse_numbers(marked, mark)).as_py() for mark in MARKS)
     return None if point == comma else MARKS[comma > point]
+
+
+def usual_mark(cells: Iterable[str | None], delimiter: str) -> str | None:
+    """The decimal mark of a table's first cells. Where commas separate them, it is a point."""
+    strings = words(pa.array(cells, pa.string()))
+    if delimiter == "," and not pc.any(matches(strings, r"\D?[\d. ]+,\d+\D?")).as_py():
+        return "."
+    return evident_mark(strings)
 
 
 def _without_unit(strings: Cells) -> Cells:

@@ -10,11 +10,12 @@ import pandas as pd
 import pyarrow as pa
 
 from penex.data.arrays import Array, as_array, as_frame, read_npz
-from penex.data.columns import Notation, Sheet, find_column, kind_of, listing, typed_frame
+from penex.data.columns import Sheet, find_column, kind_of, listing, typed_frame
 from penex.data.dataset import Batch, Dataset
 from penex.data.files import existing, visible_files
 from penex.data.folders import kind_of_file, read_files
 from penex.data.formats import chunks
+from penex.data.notation import Notation
 from penex.errors import InputError
 
 BATCH_FILES = 256
@@ -43,7 +44,8 @@ def stream(
     date_order: str | None = None,
 ) -> Iterator[Batch]:
     """One input for each row or file of `source`, in its order and in bounded memory."""
-    notation = Notation(decimal, date_order, dict(schema.get("notation", {})))
+    words = [column for column, kind in schema["columns"].items() if kind != "number"]
+    notation = Notation(decimal, date_order, words, dict(schema.get("notation", {})))
     kind = schema["kind"]
     if isinstance(source, str | os.PathLike):
         source = existing(source)
@@ -81,7 +83,7 @@ def _rows(
 ) -> Iterator[Batch]:
     name = source.name if isinstance(source, Path) else "the new data"
     kinds, start = schema["columns"], 1
-    for table in chunks(source):
+    for table in chunks(source, notation):
         if start == 1:
             if schema["kind"] == "text":
                 kinds = {_text_column(table, next(iter(kinds), "text"), name): "text"}

@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from penex.data import load, schema, stream
+from penex.errors import InputError
+
+
+def new(source, trained, **options):
+    saved = json.loads(json.dumps(schema(trained)))
+    batches = [batch.inputs for batch in stream(source, saved, **options)]
+    return pd.concat(batches) if trained.kind == "table" else np.concatenate(batches).tolist()
+
+
+def test_another_layout_gives_the_training_types(frame, write):
+    dataset = load(frame)
+    other = frame.drop(columns="label").iloc[:, ::-1].assign(extra=1).rename(columns=str.upper)
+    for source in (other, write(other.to_csv(sep=";", decimal=",", date_format="%d/%m/%Y"))):
+        pd.testing.assert_frame_equal(new(source, dataset), dataset.inputs)
+
+
+def test_a_category_that_now_looks_numeric(write):
+    dataset = load(pd.DataFrame({"code": ["1.10", "A", "B"], "label": [0, 1, 0]}))
+    assert new(write("code\n1.10\n2\n"), dataset)["code"].tolist() == ["1.10", "2"]
+
+
+def test_rows_line_up(write):
+    dataset = load(pd.DataFrame({"x": [1, 2], "y": [3, 4], "label": [0, 1]}))
+    rows = new(write("x,y\n1,2\n,\n\n3\n1,2\n,\n,\n"), dataset)
+    np.testing.assert_array_equal(rows, [[1, 2], [np.nan, np.nan], [3, np.nan], [1, 2]])
+
+
+def test_long_input_comes_in_order_and_in_pieces(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).random((45_000, 50))).add_prefix("c")
+    frame.to_parquet(tmp_path / "a.parquet")
+    trained = schema(load(frame[:4], target=[0, 1, 0, 1]))
+    for source in (frame, tmp_path / "a.parquet"):
+        batches = [batch.inputs for batch in stream(source, trained)]
+        assert len(batches) == 3
+        np.testing.assert_array_equal(pd.concat(batches), frame)
+
+
+def test_training_settles_an_ambiguous_date(write):
+    trained = load(pd.DataFrame({"day": ["13/01/2024", "14/01/2024"], "label": [0, 1]}))
+    path = write("day\n01/02/2024\n")
+    assert new(path, trained)["day"][0].month == 2
+    assert new(path, trained, date_order="mdy")["day"][0].month == 1
+
+
+def test_arrays_are_matched_by_position():
+    dataset = load(pd.DataFrame({"b": [1, 2], "a": [3, 4], "label": [0, 1]}))
+    assert new([[5, 6]], dataset).to_dict("list") == {"b": [5], "a": [6]}
+    with pytest.raises(InputError, match="3 columns and the model takes 2"):
+        new(np.ones((1, 3)), dataset)
+
+
+def test_texts(write):
+    dataset = load(["good", "bad"], target=[1, 0])
+    assert new(["NA", None, " fine "], dataset) == ["NA", "", "fine"]
+    assert new(write('id,body\n1,"it was, well, fine"\n2,\n'), dataset) == [
+        "it was, well, fine",
+        "",
+    ]
+    with pytest.raises(InputError, match="no column 'text'"):
+        new(write("a line without a header\nand another like it\n"), dataset)
+
+
+def test_mistakes(frame, tmp_path):
+    dataset = load(frame)
+    with pytest.raises(InputError, match="no column 'price'; did you mean 'prices'"):
+        new(frame.rename(columns={"price": "prices"}), dataset)
+    with pytest.raises(InputError, match=r"Row 1 .* 'many' under 'count'"):
+        new(frame.assign(count="many"), dataset)
+    with pytest.raises(InputError, match="give it a table"):
+        new(tmp_path, dataset)
+    with pytest.raises(InputError, match="trained on images"):
+        stream(frame, schema(load(np.zeros((2, 8, 8)), target=[0, 1])))
