@@ -3,17 +3,27 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from penex.errors import InputError, needs_extra
+
 if TYPE_CHECKING:
     from penex import baselines, metrics, paper, plots
-    from penex.errors import InputError
     from penex.losses.functional import is_shared, penex_loss
     from penex.losses.module import PENEXLoss
+    from penex.models.saved import Model, load
+    from penex.studies.comparison import compare
+    from penex.studies.fitting import fit
+    from penex.studies.inspection import inspect
 
 __all__ = [
     "InputError",
+    "Model",
     "PENEXLoss",
     "baselines",
+    "compare",
+    "fit",
+    "inspect",
     "is_shared",
+    "load",
     "metrics",
     "paper",
     "penex_loss",
@@ -22,9 +32,13 @@ __all__ = [
 
 # Names load on first use, so that the command line starts without torch.
 _HOMES = {
-    "InputError": "penex.errors",
+    "Model": "penex.models.saved",
     "PENEXLoss": "penex.losses.module",
+    "compare": "penex.studies.comparison",
+    "fit": "penex.studies.fitting",
+    "inspect": "penex.studies.inspection",
     "is_shared": "penex.losses.functional",
+    "load": "penex.models.saved",
     "penex_loss": "penex.losses.functional",
 }
 
@@ -33,9 +47,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'penex' has no attribute {name!r}")
     home = _HOMES.get(name)
-    globals()[name] = getattr(import_module(home), name) if home else import_module(f"penex.{name}")
+    with needs_extra("cli", f"penex.{name}"):
+        module = import_module(home or f"penex.{name}")
+    globals()[name] = getattr(module, name) if home else module
     return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return __all__

@@ -1,0 +1,34 @@
+"""The command line. Heavy imports wait until a command needs them, so that help is instant."""
+
+import logging
+import os
+import sys
+import time
+
+from penex.errors import InputError, MissingExtraError, needs_extra
+
+
+def main() -> None:
+    started = time.monotonic()
+    logging.basicConfig(format="%(message)s")
+    try:
+        with needs_extra("cli", "The command line"):
+            from penex.cli.commands import make_app
+
+            make_app(started)()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (InputError, MissingExtraError) as error:
+        sys.exit(f"penex: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(
+            f"penex: {where}{error.strerror or error}. Put that right and run the same command; no finished fit is lost."
+        )
+    except KeyboardInterrupt:
+        print(
+            "\npenex: interrupted. The same command resumes; no finished fit is lost.",
+            file=sys.stderr,
+        )
+        sys.exit(130)

@@ -1,0 +1,105 @@
+"""Each command's arguments and help."""
+
+import json as json_module
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from penex.studies.options import Comparing, Fitting, Notation, Reading
+
+_FLAT = Parameter(name="*")
+
+
+def make_app(started: float) -> App:
+    """`started` is when the program began, which is where `--time-limit` counts from."""
+    app = App(
+        name="penex",
+        help="Find out whether PENEX helps on your data, and take the model.",
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
+    )
+
+    @app.command
+    def compare(
+        data: Path | None = None,
+        /,
+        *,
+        out: Path | None = None,
+        options: Annotated[Comparing | None, _FLAT] = None,
+    ) -> None:
+        """Train one model with each loss, and say which did best.
+
+        Args:
+            data: A table, an .npz file or a folder of class folders. By default, handwritten
+                digits with 20% of the training labels changed.
+            out: The folder for results.json, report.html and the model. By default, one under
+                penex-runs. The same command resumes an unfinished run.
+        """
+        from penex.cli import display
+        from penex.studies.comparison import run_comparison
+
+        with display.progress() as progress:
+            results, out = run_comparison(data, out, options or Comparing(), started, progress)
+        display.comparison(results, out)
+
+    @app.command
+    def fit(data: Path, /, *, out: Path, options: Annotated[Fitting | None, _FLAT] = None) -> None:
+        """Train a model with PENEX, tuning alpha, and save it.
+
+        Args:
+            data: A table, an .npz file or a folder of class folders.
+            out: A new folder for the model.
+        """
+        from penex.cli import display
+        from penex.studies.fitting import run_fit
+
+        with display.progress() as progress:
+            model = run_fit(data, out, options or Fitting(), started, progress)
+        display.model(model.about, out)
+
+    @app.command
+    def predict(
+        model: Path,
+        data: Path,
+        /,
+        *,
+        device: str | None = None,
+        notation: Annotated[Notation | None, _FLAT] = None,
+    ) -> None:
+        """Write a prediction and probabilities for each input, as CSV on standard output.
+
+        Args:
+            model: A folder made by penex fit or penex compare.
+            data: A table, an .npz file, an image, a text file or a folder of them.
+            device: Such as cpu or cuda:1.
+        """
+        from penex.cli.predictions import write_csv
+        from penex.models.saved import load
+
+        frames = load(model).stream(data, device=device, **vars(notation or Notation()))
+        write_csv(frames, sys.stdout.buffer)
+
+    @app.command
+    def inspect(
+        data: Path, /, *, json: bool = False, options: Annotated[Reading | None, _FLAT] = None
+    ) -> None:
+        """Show how the data was understood. Trains nothing.
+
+        Args:
+            data: A table, an .npz file or a folder of class folders.
+            json: Print JSON instead of tables.
+        """
+        from penex.studies.inspection import inspect
+
+        description = inspect(data, **vars(options or Reading()))
+        if json:
+            print(json_module.dumps(description, indent=2))
+        else:
+            from penex.cli import display
+
+            display.description(description)
+
+    return app

@@ -1,0 +1,135 @@
+"""What the commands show in the terminal. Users' text is never read as markup."""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+_ROWS_SHOWN = 40
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Bars on a terminal; elsewhere a line for each quarter of a stage."""
+    console = _console(stderr=True)
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=console, disable=not console.is_terminal) as bars:
+        stages: dict[str, Any] = {}
+        quarters: dict[str, int] = {}
+
+        def update(stage: str, done: int, total: int) -> None:
+            if stage not in stages:
+                stages[stage] = bars.add_task(stage, total=total)
+            bars.update(stages[stage], completed=done)
+            if not console.is_terminal and quarters.get(stage) != 4 * done // total:
+                quarters[stage] = 4 * done // total
+                console.print(f"{stage}: {done}/{total}")
+
+        yield update
+
+
+def description(data: Mapping[str, Any]) -> None:
+    console = _console()
+    console.print(_headline(data), style="bold")
+    missing = data["missing"]
+    columns = {
+        name: kind + (f", {missing[name]:,} missing" if name in missing else "")
+        for name, kind in data["columns"].items()
+    }
+    sections = [
+        (("Class", "Rows"), data["classes"]),
+        (("Column", "Read as"), columns),
+        (("Part", "Rows"), data["parts"]),
+        (("Left out", "Why"), data["left_out"]),
+    ]
+    for headers, rows in sections:
+        if rows:
+            console.print(_table(headers, rows))
+    if data["duplicates"]:
+        console.print(
+            f"{data['duplicates']:,} rows repeat another; each stays on its twin's side of every split."
+        )
+    for note in data["notes"]:
+        console.print(note)
+
+
+def comparison(results: Mapping[str, Any], out: Path) -> None:
+    from penex.cli.tables import print_results  # brings in matplotlib
+
+    console, data, settings = _console(), results["data"], results["settings"]
+    console.print(f"\n{_headline(data)}", style="bold")
+    if noise := settings["label_noise"]:
+        console.print(
+            f"{100 * noise:g}% of the training and validation labels were changed; test labels were not."
+        )
+    if size := settings["train_size"]:
+        console.print(f"Training and validation used {size:,} rows.")
+    console.print(f"Model: {settings['model']}.")
+    if data["left_out"]:
+        console.print(_table(("Left out", "Why"), data["left_out"]))
+    print_results(results, console)
+    console.print(
+        f"\nReport:  {out / 'report.html'}\nResults: {out / 'results.json'}", soft_wrap=True
+    )
+    if "saved_model" in settings:
+        _say_how_to_predict(console, out / "model")
+    else:
+        console.print("Model:   none is saved from this study; penex fit makes one.")
+
+
+def model(about: Mapping[str, Any], out: Path) -> None:
+    console = _console()
+    settings = ", ".join(
+        f"{name.replace('_', ' ')} {value:g}" for name, value in about["settings"].items()
+    )
+    copies = f", {about['members']} times over" if about["members"] > 1 else ""
+    console.print(f"\nTrained {about['model']}{copies}, with {settings}.")
+    if about["left_out"]:
+        console.print(_table(("Left out", "Why"), about["left_out"]))
+    for part, rows in [
+        ("validation", "the validation rows that chose these settings"),
+        ("test", "your test rows"),
+    ]:
+        if scores := about.get(part):
+            console.print(
+                f"Accuracy {scores['accuracy']:.3f} and log loss {scores['log_loss']:.3f} on {rows}."
+            )
+    _say_how_to_predict(console, out)
+
+
+def _say_how_to_predict(console: Console, folder: Path) -> None:
+    console.print(f"Model:   penex predict {shlex.quote(str(folder))} NEW_DATA", soft_wrap=True)
+
+
+def _headline(data: Mapping[str, Any]) -> str:
+    things = {"table": "rows", "images": "images", "text": "texts"}[data["kind"]]
+    size = " of about {} x {} pixels".format(*data["image_size"]) if data["image_size"] else ""
+    target = f" (column {data['target']})" if data["target"] else ""
+    return (
+        f"{data['name']}: {data['rows']:,} {things}{size} in {len(data['classes'])} classes{target}"
+    )
+
+
+def _table(headers: tuple[str, str], rows: Mapping[str, Any]) -> Table:
+    table = Table(*headers, box=box.SIMPLE_HEAD)
+    for name, value in islice(rows.items(), _ROWS_SHOWN):
+        table.add_row(name, f"{value:,}" if isinstance(value, int) else value)
+    if len(rows) > _ROWS_SHOWN:
+        table.add_row(f"and {len(rows) - _ROWS_SHOWN:,} more", "penex inspect --json lists all")
+    return table

@@ -1,0 +1,39 @@
+"""Predictions as CSV that is safe to open in a spreadsheet."""
+
+import re
+from collections.abc import Iterable
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)$"
+_NEEDS_QUOTES = r"""[",;\t\r\n]"""  # some spreadsheets split cells at semicolons or tabs
+_DECIMALS = 6
+
+
+def write_csv(frames: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
+    for place, frame in enumerate(frames):
+        table = pa.Table.from_pandas(frame.round(_DECIMALS), preserve_index=False)
+        texts = [name for name in table.column_names if not pa.types.is_floating(table[name].type)]
+        for name in texts:
+            table = table.set_column(table.column_names.index(name), name, _as_text(table[name]))
+        # Arrow quotes all text or none. A class's name is in the header, a file's is not.
+        awkward = re.search(_NEEDS_QUOTES, "".join([*frame.columns, *frame.get("file", [])]))
+        quoting = "needed" if awkward else "none"
+        options = csv.WriteOptions(
+            include_header=place == 0, quoting_style=quoting, quoting_header=quoting
+        )
+        csv.write_csv(table, file, options)
+    file.flush()
+
+
+def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """An apostrophe before whatever a spreadsheet would run as a formula."""
+    formula = pc.and_not(
+        pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER)
+    )
+    return pc.if_else(formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

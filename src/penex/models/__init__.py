@@ -1,0 +1,1 @@
+"""From prepared data to trained, saved and reloaded models."""

@@ -1,0 +1,90 @@
+"""The options of each command, which are also the keywords of its Python function."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from penex.errors import InputError
+
+MOST_TRIALS = 12
+_RANGES = {
+    "trials": (1, MOST_TRIALS),
+    "seeds": (1, 100),
+    "epochs": (1, 10_000),
+    "workers": (1, 1024),
+    "time_limit": (1, 10**7),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notation:
+    decimal: str | None = None
+    """The decimal mark, '.' or ',', of a file that is ambiguous."""
+    date_order: str | None = None
+    """'dmy' or 'mdy', for a file that is ambiguous."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Notation):
+    target: str | None = None
+    """The column of labels."""
+    text: str | None = None
+    """The column of text to classify."""
+    split: str | None = None
+    """A column that says train, validation or test."""
+    test: Path | None = None
+    """A second file or folder, of test data."""
+    groups: str | None = None
+    """A column, such as a patient, whose rows must stay on one side of every split."""
+    drop: tuple[str, ...] = ()
+    """A column to leave out. Repeat for more."""
+    keep: tuple[str, ...] = ()
+    """A column to use although it looks like an identifier or a leak. Repeat for more."""
+    categories: tuple[str, ...] = ()
+    """A column of numbers that are really categories. Repeat for more."""
+
+    def reading(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(Reading)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitting(Reading):
+    model: str | None = None
+    """A pretrained network for images or text: a Hugging Face name, timm/NAME or a folder."""
+    fine_tune: bool = False
+    """Train the pretrained network too, instead of only a head on its frozen features."""
+    trials: int | None = None
+    """Settings to try for each loss."""
+    epochs: int | None = None
+    """Passes over the training rows. By default this depends on their number."""
+    seed: int = 0
+    """Fixes the splits, initial weights and batch order."""
+    time_limit: float | None = None
+    """Seconds to finish within. Every loss's budget shrinks alike."""
+    device: str | None = None
+    """Such as cpu or cuda:1. By default image and text networks use a GPU if there is one."""
+    workers: int | None = None
+    """Fits to run at once. By default one for each core, up to 8."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler to spread the fits over."""
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _RANGES.items():
+            if (value := getattr(self, name, None)) is not None and not least <= value <= most:
+                flag = name.replace("_", "-")
+                raise InputError(f"--{flag} must be from {least} to {most:,}, not {value}.")
+
+    def decisive(self) -> dict[str, Any]:
+        """The options that change the result, given the data as it was read."""
+        others = {field.name for field in fields(Reading)} | {"device", "workers", "scheduler"}
+        return {name: value for name, value in vars(self).items() if name not in others}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparing(Fitting):
+    train_size: int | None = None
+    """Train and validate on only this many rows, for a low-data study."""
+    label_noise: float | None = None
+    """The share of training and validation labels to change, for a noisy-label study."""
+    seeds: int | None = None
+    """Repeats of each loss's tuned settings."""

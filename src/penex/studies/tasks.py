@@ -1,0 +1,99 @@
+"""The units of work that run in other processes and are stored when they finish."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from penex.data.dataset import Split
+from penex.models.ensemble import Features, prepare, restore
+from penex.studies.cache import read_features
+from penex.studies.store import Record, digest
+from penex.training.devices import choose_device
+from penex.training.loop import Examples, Fit, predict, train
+from penex.training.methods import Trial
+from penex.training.recipes import Recipe
+
+
+@dataclass(frozen=True)
+class Task:
+    work: Callable[["Task", Features, torch.device], Record]
+    recipe: Recipe
+    classes: int
+    split: Split
+    trials: tuple[Trial, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return digest(self.work.__name__, asdict(self.recipe), vars(self.split), self.trials)
+
+    def run(self, features: Features | Path, device: str | None, threads: int) -> Record:
+        # A fixed number of threads fixes the order of sums, and so the result, wherever this runs.
+        torch.set_num_threads(threads)
+        # Adam's averages for idle units decay into denormal numbers, which are slow.
+        torch.set_flush_denormal(True)
+        if isinstance(features, Path):
+            features = read_features(features)
+        return self.work(self, features, choose_device(device, small=self.recipe.stacks))
+
+
+def tune(task: Task, features: Features, device: torch.device) -> Record:
+    """Each trial's history on the validation rows. The test rows are never read."""
+    return Record(_histories(_train_blind(task, features, device)[1]), {})
+
+
+def keep(task: Task, features: Features, device: torch.device) -> Record:
+    """As `tune`, with the preprocessing and each trial's best weights."""
+    encoder, fits = _train_blind(task, features, device)
+    facts = [history | {"encoder": encoder and encoder.to_json()} for history in _histories(fits)]
+    arrays = {
+        f"{place}/{name}": tensor.numpy()
+        for place, fit in enumerate(fits)
+        for name, tensor in (fit.best or {}).items()
+    }
+    return Record(facts, arrays)
+
+
+def score(task: Task, features: Features, device: torch.device) -> Record:
+    """As `tune`, with each trial's test logits under both protocols and its view of the labels."""
+    _, examples, test = prepare(features, task.split, task.classes, task.recipe)
+    fits = train(task.recipe, examples, task.trials, task.split.seed, device)
+    known = np.concatenate([examples.train, examples.validation])
+
+    def logits(weights: Any, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        network = restore(task.recipe, examples.features.shape[-1], task.classes, weights)
+        return predict(network.to(device), task.recipe, examples.features, rows)[0]
+
+    arrays = {}
+    for place, fit in enumerate(fits):
+        if fit.last is not None:
+            arrays[f"{place}/last_epoch"] = logits(fit.last, test)
+        if fit.best is not None:
+            rows = np.concatenate([known, test])
+            scaled = logits(fit.best, rows) / fit.history.temperature
+            arrays[f"{place}/early_stopped"] = scaled[len(known) :]
+            arrays[f"{place}/beliefs"] = _beliefs(scaled, examples, rows)
+    return Record(_histories(fits), arrays)
+
+
+def _beliefs(
+    logits: NDArray[np.float32], examples: Examples, rows: NDArray[np.int64]
+) -> NDArray[Any]:
+    """For each row: its label's probability, the likeliest class, and that class's probability."""
+    probabilities = torch.from_numpy(logits).softmax(1).numpy()
+    own = probabilities[np.arange(len(rows)), examples.labels[rows]]
+    return np.stack([own, probabilities.argmax(1), probabilities.max(1)], 1, dtype=np.float32)
+
+
+def _train_blind(task: Task, features: Features, device: torch.device) -> tuple[Any, list[Fit]]:
+    split = replace(task.split, test=task.split.test[:0])
+    encoder, examples, _ = prepare(features, split, task.classes, task.recipe)
+    return encoder, train(task.recipe, examples, task.trials, split.seed, device)
+
+
+def _histories(fits: list[Fit]) -> list[dict[str, Any]]:
+    return [{"history": asdict(fit.history)} for fit in fits]

@@ -1,0 +1,112 @@
+"""Where tasks run: in processes on this machine, or on a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent import futures
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import loky
+
+from penex.errors import InputError, needs_extra
+from penex.studies.cache import read_features
+from penex.studies.options import Fitting
+from penex.studies.store import Record
+from penex.studies.tasks import Task
+
+_MOST_WORKERS = 8
+
+
+class LocalWorkers:
+    def __init__(self, options: Fitting, features: Path, alone: bool) -> None:
+        """A task that runs `alone`, on a GPU or a large network, gets every core."""
+        cores = loky.cpu_count()
+        self.count = options.workers or (1 if alone else min(cores, _MOST_WORKERS))
+        self.threads = max(1, cores // self.count) if alone else 1
+        self._arguments = features.absolute(), options.device, self.threads
+
+    def run(self, tasks: Sequence[Task], deadline: float | None) -> Iterator[tuple[int, Record]]:
+        """Each task's position and record, as they finish. What misses the deadline is dropped."""
+        pool = loky.get_reusable_executor(
+            self.count, timeout=30, initializer=_follow_parent, initargs=(os.getpid(),)
+        )
+        pending = [pool.submit(task.run, *self._arguments) for task in tasks]
+        try:
+            yield from _finished(pending, deadline)
+        except futures.BrokenExecutor:
+            raise InputError(
+                "A worker died, most likely for lack of memory; run again with fewer --workers."
+            ) from None
+        finally:
+            if not all(future.done() for future in pending):
+                pool.shutdown(kill_workers=True)
+
+
+class ClusterWorkers:
+    threads = 1
+
+    def __init__(self, client: Any, options: Fitting, features: Path) -> None:
+        self.count = max(1, len(client.nthreads()))
+        self._pool, self._device = client.get_executor(pure=False), options.device
+        # As a task's result, unlike scattered data, it outlives the worker that holds it.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            self._features = client.submit(_identity, read_features(features), pure=False)
+
+    def run(self, tasks: Sequence[Task], deadline: float | None) -> Iterator[tuple[int, Record]]:
+        pending = [self._pool.submit(task.run, self._features, self._device, 1) for task in tasks]
+        try:
+            yield from _finished(pending, deadline)
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[Any]:
+    """A client of the Dask scheduler at `address`, or None without one."""
+    if address is None:
+        yield None
+        return
+    with needs_extra("cluster", "--scheduler"):
+        from distributed import Client
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(f"No Dask scheduler answers at {address}; check --scheduler.") from None
+    with client:
+        yield client
+
+
+def _finished(
+    pending: list["futures.Future[Record]"], deadline: float | None
+) -> Iterator[tuple[int, Record]]:
+    places = {future: place for place, future in enumerate(pending)}
+    timeout = None if deadline is None else max(0, deadline - time.monotonic())
+    try:
+        for future in futures.as_completed(pending, timeout):
+            yield places[future], future.result()
+    except TimeoutError:
+        return
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.getppid() == parent:  # on Windows a launcher may stand between the two
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _identity(features: Any) -> Any:
+    return features
