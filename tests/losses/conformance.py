@@ -5,7 +5,6 @@
 
 import numpy as np
 import pytest
-
 from losses import oracle
 from losses.harness import ALPHAS, NORMALIZERS, assert_close, assert_conforms, problem
 

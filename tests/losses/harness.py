@@ -2,8 +2,8 @@
 
 import numpy as np
 import torch
-
 from losses import oracle
+
 from penex import penex_loss
 
 ALPHAS = [-0.5, 0.0, 0.1, 3.0]

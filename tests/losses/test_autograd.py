@@ -3,9 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from torch.autograd import forward_ad, gradcheck, gradgradcheck
-from torch.utils.checkpoint import checkpoint
-
 from losses import oracle
 from losses.harness import (
     ALPHAS,
@@ -17,6 +14,9 @@ from losses.harness import (
     tensors,
     uneven,
 )
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.utils.checkpoint import checkpoint
+
 from penex import penex_loss
 
 KINDS = {"small": {}, "ignored": {"ignored": 0.3}, "soft": {"soft": True}}

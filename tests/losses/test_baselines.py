@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
+from losses.harness import assert_close, differentiate, problem, tensors
 from torch.autograd import gradcheck
 
-from losses.harness import assert_close, differentiate, problem, tensors
 from penex import baselines
 
 # Each formula takes the probabilities, with classes on axis 1, and that of the target.

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-
 from losses import oracle
 from losses.harness import NORMALIZERS, assert_close, differentiate, problem, tensors, uneven
+
 from penex import PENEXLoss, is_shared, penex_loss
 from penex.paper import RunningPENEX
 

@@ -1,7 +1,6 @@
 """Each of torch's paths against the suite that JAX also runs."""
 
 import pytest
-
 from losses.conformance import Conformance
 
 

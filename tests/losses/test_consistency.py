@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 import torch
-
 from losses.harness import NORMALIZERS, assert_close
+
 from penex import penex_loss
 
 # P(class | x) for two equally likely inputs x.

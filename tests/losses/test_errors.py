@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
-
 from losses.harness import problem
+
 from penex import PENEXLoss, penex_loss
 
 LOGITS, TARGET = torch.zeros(2, 3), torch.tensor([0, 2])

@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-
 from losses import oracle
+
 from penex import is_shared
 
 

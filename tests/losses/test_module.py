@@ -4,9 +4,9 @@ import pickle
 
 import numpy as np
 import torch
-
 from losses import oracle
 from losses.harness import assert_close, problem, tensors, uneven
+
 from penex import PENEXLoss
 
 

@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 import pytest
 import torch.nn.functional as F
-
 from losses import oracle
 from losses.harness import (
     ALPHAS,

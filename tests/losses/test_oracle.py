@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-
 from losses import oracle
 from losses.harness import ALPHAS, NORMALIZERS, assert_close, problem, uneven
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-
 from losses import oracle
 from losses.harness import assert_close, differentiate, problem, tensors
+
 from penex import paper
 
 

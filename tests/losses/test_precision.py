@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-
 from losses import oracle
 from losses.harness import assert_close, problem
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
+from losses.harness import assert_close, differentiate, problem, tensors
 from torch.utils.checkpoint import checkpoint
 
-from losses.harness import assert_close, differentiate, problem, tensors
 from penex.paper import RunningPENEX, objective
 
 ALPHA = 0.1

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-
 from losses import oracle
 from losses.harness import (
     assert_close,
@@ -15,6 +14,7 @@ from losses.harness import (
     problem,
     uneven,
 )
+
 from penex import penex_loss
 from penex.kernels.dense import _HUGE_BYTES, SAFE_EXPONENT
 from penex.losses.eager import _BLOCK_ELEMENTS, _NUMPY_ROWS

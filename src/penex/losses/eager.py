@@ -10,7 +10,7 @@ from penex.kernels.dense import empty_like, exponentiate, try_exponentiate
 from penex.losses.batch import Array, Batch
 from penex.losses.rule import Rule, identity
 from penex.losses.targets import Targets, pick, working_dtype
-from penex.losses.traced import finite_scores, fresh_gradient, needs_tracing, traced_loss
+from penex.losses.traced import fresh_gradient, needs_tracing, traced_loss
 
 # Up to here NumPy's cheaper calls beat torch's threads on the values that a row has one of.
 _NUMPY_ROWS = 8192
@@ -43,19 +43,18 @@ class EagerLoss(torch.autograd.Function):
         batch = Batch(xp, rows, None if targets.mass is None else view(targets.mass), logits.is_cpu)
 
         exps = empty_like(logits, dtype)
-        picked = sums = pulls = None
+        pulls = empty_like(logits, dtype) if targets.classes is None else None
         if targets.classes is None:
-            pulls = empty_like(logits, dtype)
+            picked = logits.narrow(dim, 0, 1).to(dtype)
         else:
             picked = pick(logits, dim, targets.classes).to(dtype)
-        if picked is not None and logits.is_cpu:
-            sums = try_exponentiate(exps, logits, picked, dim, temperature)
+        sums = try_exponentiate(exps, logits, picked, dim, temperature) if logits.is_cpu else None
         if sums is not None:
             log_sums, scores = xp.log(view(sums)), view(picked) / temperature
         else:
             sums, maxima = exponentiate(exps, logits, targets.mass, dim, temperature)
             log_sums = xp.log(view(sums)) + view(maxima) / temperature
-            scores = None if picked is None else view(finite_scores(picked, rule))
+            scores = rule.finite_scores(batch, view(picked))
 
         def attract(normalizers: Array) -> tuple[Array, Array]:
             if pulls is None:
@@ -100,7 +99,8 @@ def _attract_in_blocks(
     batch = Batch(torch, values.numel(), None, logits.is_cpu)
     blocks = (whole.chunk(count, axis) for whole in (logits, targets.weights, values, pulls))
     for block, weights, block_values, block_pulls in zip(*blocks, strict=True):
-        terms, slopes = rule.exponential(batch, block_values - finite_scores(block, rule), weights)
+        scores = rule.finite_scores(batch, block.to(pulls.dtype))
+        terms, slopes = rule.exponential(batch, block_values - scores, weights)
         block_values.copy_(terms.sum(rule.dim, keepdim=True))
         block_pulls.copy_(slopes)
 

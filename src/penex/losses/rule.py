@@ -17,6 +17,7 @@ Normalizer: TypeAlias = Literal["auto", "batch", "row"] | float
 MAX_SPREAD: dict[Normalizer, float] = {"auto": 1.0, "batch": math.inf, "row": 0.0}
 # Lets cross-entropy's learning rates carry over. At 1, SGD diverges at rates that it survives.
 _SCALE = 0.5
+_LARGEST_LOGIT = 1e25
 
 
 def check_options(
@@ -49,6 +50,11 @@ class Rule(NamedTuple):
     classes: int
     dim: int
     reduction: str
+
+    def finite_scores(self, batch: Batch, logits: Array) -> Array:
+        """`f`, made finite so that a weight of 0 cancels a masked class or a padded row."""
+        logits = batch.xp.nan_to_num(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
+        return logits * (1 / (1 + self.alpha))
 
     def rows(
         self,
@@ -108,7 +114,7 @@ class Rule(NamedTuple):
         slopes = growth + (1 if weights is None else weights)
         if not within:
             growth = growth + slopes * (exponents - capped)
-        return growth / alpha, slopes
+        return growth * (1 / alpha), slopes
 
     def gradient_scale(self, count: Array) -> Array:
         """The factor on the rows' gradients, given the divisor of the mean."""

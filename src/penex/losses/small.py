@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from penex.kernels.dense import SAFE_EXPONENT
-from penex.losses.batch import Array, Batch
+from penex.losses.batch import Array, Batch, largest
 from penex.losses.rule import Rule
 from penex.losses.targets import Targets
 from penex.losses.traced import fresh_gradient, needs_tracing, traced_loss
@@ -25,15 +25,15 @@ def small_loss(logits: Tensor, target: Tensor, rule: Rule) -> Tensor | None:
     """The loss for plain targets, or None where the general path is needed."""
     if logits.ndim != 2 or rule.dim != 1 or rule.reduction == "none":
         return None
-    if logits.dtype not in _DTYPES or not 0 < logits.numel() <= _MAX_ELEMENTS:
+    if logits.dtype not in _DTYPES or logits.numel() > _MAX_ELEMENTS:
         return None
-    scores = np.multiply(logits.detach().numpy(), 1 / (1 + rule.alpha), order="C")
+    scores = np.multiply(logits.numpy(force=True), 1 / (1 + rule.alpha), order="C")
     positions = np.arange(0, scores.size, rule.classes) + target.numpy()
     picked = scores.take(positions)
     exps = np.exp(scores, out=scores)
     sums = np.einsum("ij->i", exps)
     log_sums = np.log(sums)
-    if not abs(log_sums).max() < SAFE_EXPONENT:
+    if not largest(abs(log_sums)) < SAFE_EXPONENT:
         return None
 
     batch = Batch(np, len(sums), None, on_host=True)
@@ -46,7 +46,7 @@ def small_loss(logits: Tensor, target: Tensor, rule: Rule) -> Tensor | None:
         return None
     exps *= (push / sums)[:, None]
     exps.ravel()[positions] -= pull
-    return _Attach.apply(logits, target, (loss, exps, scale, rule))
+    return _attach(logits, target, (loss, exps, scale, rule))
 
 
 class _Attach(torch.autograd.Function):
@@ -66,3 +66,7 @@ class _Attach(torch.autograd.Function):
             targets = Targets(target[:, None])
             return fresh_gradient(traced_loss, logits, targets, rule, upstream), None, None
         return torch.from_numpy(gradient * (scale * upstream.item())), None, None
+
+
+# `apply` without its Python preamble, which is for transforms that never reach this path.
+_attach = super(torch.autograd.Function, _Attach).apply  # type: ignore[misc]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from penex.losses.batch import Array, Batch
+from penex.losses.batch import Array, Batch, largest
 
 
 class Targets(NamedTuple):
@@ -37,7 +37,8 @@ def are_plain(logits: Tensor, target: Tensor, dim: int, ignore_index: int) -> bo
         and logits.is_cpu
         and target.shape == shape[:dim] + shape[dim + 1 :]
         and not 0 <= ignore_index < shape[dim]
-        and int(target.numpy().view(np.uint64).max(initial=0)) < shape[dim]  # negatives are huge
+        and 0 not in shape
+        and largest(target.numpy().view(np.uint64)) < shape[dim]  # negatives are huge
     )
 
 

@@ -9,8 +9,6 @@ from penex.losses.batch import Batch
 from penex.losses.rule import Rule, identity
 from penex.losses.targets import Targets, pick, working_dtype
 
-_LARGEST_LOGIT = 1e25
-
 
 def traced_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
     dim = rule.dim
@@ -18,7 +16,7 @@ def traced_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
     batch, log_sums = live_rows(logits, targets, rule)
     if targets.classes is not None:
         logits = pick(logits, dim, targets.classes)
-    scores = finite_scores(logits, rule)
+    scores = rule.finite_scores(batch, logits)
 
     def attract(normalizers: Tensor) -> tuple[Tensor, Tensor]:
         values, pulls = rule.exponential(batch, normalizers - scores, targets.weights)
@@ -52,9 +50,3 @@ def live_rows(logits: Tensor, targets: Targets, rule: Rule) -> tuple[Batch, Tens
     scores = logits.to(working_dtype(logits)) / (1 + rule.alpha)
     log_sums = scores.logsumexp(rule.dim, keepdim=True)
     return Batch(torch, log_sums.numel(), targets.mass, on_host=False), log_sums
-
-
-def finite_scores(logits: Tensor, rule: Rule) -> Tensor:
-    """`f`, made finite so that a weight of 0 cancels a masked class or a padded row."""
-    logits = logits.to(working_dtype(logits)).clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT)
-    return logits.nan_to_num() / (1 + rule.alpha)
