@@ -89,13 +89,12 @@ def alone(job: Callable[..., object], *arguments: object) -> tuple[float, float]
         return pool.submit(measured, job, *arguments).result()
 
 
-def compare(path: Path, jobs: dict[str, Callable[[Path], object]]) -> None:
-    """The first job is the peer."""
-    peer = None
-    for name, job in jobs.items():
-        seconds, megabytes = alone(job, path)
-        peer = peer or seconds
-        print(f"{path.name:18}{name:17}{seconds:6.2f} s{seconds / peer:6.2f}x{megabytes:7.0f} MB")
+def compare(path: Path, jobs: dict[str, Callable[[Path], object]], repeats: int) -> None:
+    """Medians of interleaved runs. The first job is the peer."""
+    medians = np.median([[alone(job, path) for job in jobs.values()] for _ in range(repeats)], 0)
+    for name, (seconds, megabytes) in zip(jobs, medians, strict=True):
+        ratio = seconds / medians[0, 0]
+        print(f"{path.name:18}{name:17}{seconds:6.2f} s{ratio:6.2f}x{megabytes:7.0f} MB")
 
 
 def main() -> None:
@@ -104,13 +103,14 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--formats", nargs="+", choices=WRITERS, default=["csv"])
     parser.add_argument("--images", type=int, nargs="+", default=[], help="instead of tables")
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
 
     for count in options.images:
         if not (folder := options.folder / f"{count}-images").exists():
             write_images(folder, count)
-        compare(folder, {"Pillow": decode_with_pillow, "load, describe": inspect})
+        compare(folder, {"Pillow": decode_with_pillow, "load, describe": inspect}, options.repeats)
     training = load(table(1000))
     streaming = partial(read_new, trained=schema(training))
     for ending in [] if options.images else options.formats:
@@ -119,7 +119,7 @@ def main() -> None:
                 alone(write_table, path, rows)
             jobs = {"pandas": PEERS[ending], "load, describe": inspect, "stream": streaming}
             jobs["stream, encode"] = partial(streaming, encoder=TableEncoder.fit(training.inputs))
-            compare(path, jobs)
+            compare(path, jobs, options.repeats)
 
 
 if __name__ == "__main__":

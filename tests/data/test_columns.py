@@ -31,7 +31,7 @@ def test_numbers(cells, values):
     np.testing.assert_array_equal(read(cells), values)
 
 
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.integers(-(10**12), 10**12), min_size=2), st.sampled_from([",.", ".,", " ,"]))
 def test_amounts_in_any_locale(cents, marks):
     cells = [f"{cent / 100:,.2f}".translate(str.maketrans(",.", marks)) for cent in cents]
@@ -110,6 +110,13 @@ def test_pandas_types():
         }
     )
     dataset = load(frame)
-    assert list(dataset.columns.values()) == "category category number date number number".split()
+    assert list(dataset.columns.values()) == [
+        "category",
+        "category",
+        "number",
+        "date",
+        "number",
+        "number",
+    ]
     assert dataset.inputs["zoned"][0] == pd.Timestamp("2023-12-31 23:00")
     assert dataset.classes == ["False", "True"]

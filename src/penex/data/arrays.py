@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from penex.data.cells import as_cells, filled
+from penex.data.cells import as_cells, filled, joined, words
 from penex.data.columns import listing
 from penex.data.dataset import PARTS, Dataset, RowNames
 from penex.data.files import reading
@@ -85,6 +85,7 @@ def as_array(values: Any) -> Array:
 def as_labels(values: Any) -> Array:
     """One label a row, from a vector, a column or one-hot rows."""
     labels = as_array(values)
+    labels = np.char.decode(labels) if labels.dtype.kind == "S" else labels
     if labels.shape[1:] in ((), (1,)):
         return labels.ravel()
     if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
@@ -119,7 +120,7 @@ def from_image_arrays(pairs: Mapping[str, Pair], name: str) -> Dataset:
 
     if len({inputs.shape[1:] for inputs, _ in pairs.values()}) > 1:
         raise InputError(f"The parts of {name} have images of different shapes; resize them.")
-    cells = as_cells(np.concatenate([checked_labels(*pair, name) for pair in pairs.values()]))
+    cells = joined([words(as_cells(checked_labels(*pair, name))) for pair in pairs.values()])
     keep = filled(cells)
     notes = [] if keep.all() else [f"Images left out for having no label: {(~keep).sum():,}."]
     pixels = np.concatenate([inputs for inputs, _ in pairs.values()])

@@ -47,13 +47,30 @@ def stack(tables: Sequence[pa.Table]) -> pa.Table:
     return pa.concat_tables(map(spelled, tables), promote_options="permissive")
 
 
+def joined(pieces: Sequence[Cells]) -> Cells:
+    return pa.chunked_array(
+        [chunk for piece in pieces for chunk in getattr(piece, "chunks", [piece])], pieces[0].type
+    )
+
+
 def spread(rows: int, most: int = SAMPLE_ROWS) -> NDArray[np.int64]:
     """A fixed sample of row numbers in order: a file's first rows are often not typical."""
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
 
 
 def is_opaque(cells: Cells) -> bool:
-    return pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType)
+    """Lists, objects and bytes."""
+    extension = isinstance(cells.type, pa.BaseExtensionType)
+    return extension or pa.types.is_nested(cells.type) or "binary" in str(cells.type)
+
+
+def string_columns(table: pa.Table) -> dict[str, Cells]:
+    columns = zip(table.column_names, table.columns, strict=True)
+    return {
+        name: cells
+        for name, cells in columns
+        if "string" in str(cells.type) and not is_opaque(cells)
+    }
 
 
 def words(cells: Cells) -> Cells:
@@ -65,7 +82,8 @@ def words(cells: Cells) -> Cells:
     elif is_opaque(cells):
         cells = pa.array([str(cell or "") for cell in cells.to_pylist()])
     trimmed = pc.utf8_trim(cells.cast(pa.string()), " \t\r\n\0\xa0\u200b\u3000\ufeff")
-    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+    empty = pc.equal(trimmed, "")
+    return pc.if_else(empty, None, trimmed) if pc.any(empty).as_py() else trimmed
 
 
 def filled(cells: Cells) -> NDArray[np.bool_]:
@@ -89,9 +107,10 @@ def keys(strings: Cells) -> Cells:
 
 def levels(strings: Cells) -> pd.Categorical:
     """Categories, each named by its commonest spelling."""
-    codes, spellings = pd.factorize(pd.array(strings, dtype="str"))
-    by_count = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")
-    spellings = pa.array(spellings[by_count], pa.string())
+    encoded = joined([strings]).dictionary_encode().combine_chunks()
+    codes = encoded.indices.fill_null(-1).to_numpy()
+    by_count = np.argsort(-np.bincount(codes + 1, minlength=1)[1:], kind="stable")
+    spellings = encoded.dictionary.take(by_count)
     merged, _ = pd.factorize(pd.array(keys(spellings), dtype="str"))
     names = pc.utf8_normalize(spellings.take(np.unique(merged, return_index=True)[1]), "NFC")
     names = pc.replace_substring_regex(names, r"^(-?\d+)[.,]0+$", r"\1")

@@ -13,7 +13,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penex.data.cells import Cells, is_opaque, levels, matches, spread, words
+from penex.data.cells import (
+    Cells,
+    is_opaque,
+    joined,
+    levels,
+    matches,
+    spread,
+    string_columns,
+    words,
+)
 from penex.data.dataset import Indices
 from penex.data.dates import DATE, ORDERS, TIMESTAMP, evident_order, parse_dates
 from penex.data.notation import Notation, fold
@@ -49,15 +58,15 @@ def listing(names: Collection[str], most: int = 12) -> str:
 
 def kind_of(cells: Cells) -> str:
     """Number, date, category or text; mixed if only most cells are numbers; empty or opaque."""
-    if is_opaque(cells) or pa.types.is_binary(cells.type):
+    if is_opaque(cells):
         return "opaque"
+    if _is_numeric(cells) and cells.null_count < len(cells):
+        return "number"
     sample = words(cells.take(spread(len(cells)))).drop_null()
     if len(sample) < 20:  # a column that is mostly empty
         sample = words(cells).drop_null()
     if not len(sample):
         return "empty"
-    if _is_numeric(cells):
-        return "number"
     if pa.types.is_dictionary(cells.type):
         return "category"
     values, numbers = _values(sample).drop_null(), 0
@@ -107,7 +116,11 @@ class Sheet:
         return (self.table.schema.metadata or {}).get(key.encode(), b"").decode()
 
     def cells(self, column: str) -> Cells:
-        return self.table[find_column(column, self.table.column_names, self.name)]
+        return self.table[find_column(column, self._columns, self.name)]
+
+    @cached_property
+    def _columns(self) -> Collection[str]:
+        return dict.fromkeys(self.table.column_names)
 
     def typed(self, column: str, kind: str) -> Cells:
         cells = self.cells(column)
@@ -138,9 +151,7 @@ class Sheet:
         """The decimal mark of the table at large, if it has one."""
         if self.about("delimiter") or self.notation.decimal:
             return self.notation.decimal or self.about("decimal") or None
-        head = [
-            cells[:100].to_pylist() for cells in self.table.columns if "string" in str(cells.type)
-        ]
+        head = [cells[:100].to_pylist() for cells in string_columns(self.table).values()]
         return usual_mark(chain(*head), ",")
 
     def _parse(
@@ -201,9 +212,3 @@ def typed_frame(sheets: Sequence[Sheet], kinds: Mapping[str, str]) -> pd.DataFra
     rows = sum(len(sheet.rows) for sheet in sheets)
     columns = in_threads(column, kinds) if rows > THREADED_ROWS else map(column, kinds)
     return pd.DataFrame(dict(zip(kinds, columns, strict=True)), index=range(rows), copy=False)
-
-
-def joined(pieces: Sequence[Cells]) -> Cells:
-    return pa.chunked_array(
-        [chunk for piece in pieces for chunk in getattr(piece, "chunks", [piece])], pieces[0].type
-    )

@@ -80,7 +80,7 @@ def _read_parquet(path: Path) -> Iterator[pa.Table]:
     # Unbuffered, Arrow would hold a whole row group, which may be the whole file.
     with ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
         names = column_names(file.schema_arrow.names)
-        for batch in file.iter_batches(_chunk_rows(len(names))):
+        for batch in file.iter_batches(_chunk_rows(len(names)), use_threads=False):
             yield pa.table(batch.columns, names=names)
 
 
@@ -89,7 +89,7 @@ def _read_json_lines(path: Path) -> Iterator[pa.Table]:
 
     with open_text(path) as file:
         line = 1
-        for block in blocks(file, 1 << 24):
+        for block in blocks(file):
             try:
                 table = read_json(pa.py_buffer(block.encode()))
             except pa.ArrowInvalid:  # a field of mixed types, or a bad line

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from penex.data.columns import listing
 from penex.data.dataset import PARTS, Dataset, Indices
+from penex.data.threads import in_threads
 from penex.errors import InputError
 
+HASHED_ROWS = 1 << 16
 ODD_MIXER = np.uint64(0x9E3779B97F4A7C15)
 COPIES_BY_NATURE = 10  # rows to a distinct input, above which equal rows are coincidences
 
@@ -18,14 +20,22 @@ COPIES_BY_NATURE = 10  # rows to a distinct input, above which equal rows are co
 def row_hashes(inputs: Any) -> NDArray[np.uint64]:
     if not isinstance(inputs, pd.DataFrame):
         return pd.util.hash_array(inputs) if isinstance(inputs, np.ndarray) else inputs.hashes
-    hashes = np.zeros(len(inputs), np.uint64)
-    for _, column in inputs.items():  # in place, this is several times faster than pandas
-        bits = pd.util.hash_array(column.array) if column.dtype == "category" else column.to_numpy()
-        hashes ^= bits.view(np.uint64)
-        for _ in range(2):
-            hashes ^= hashes >> 32
-            hashes *= ODD_MIXER
-    return hashes
+    columns = [
+        pd.util.hash_array(each.array) if each.dtype == "category" else each.to_numpy()
+        for _, each in inputs.items()
+    ]
+
+    def mixed(start: int) -> NDArray[np.uint64]:
+        """In place and in the cache, this is several times faster than pandas."""
+        hashes = np.zeros(min(HASHED_ROWS, len(inputs) - start), np.uint64)
+        for column in columns:
+            hashes ^= column[start : start + HASHED_ROWS].view(np.uint64)
+            for _ in range(2):
+                hashes ^= hashes >> 32
+                hashes *= ODD_MIXER
+        return hashes
+
+    return np.concatenate(list(in_threads(mixed, range(0, len(inputs), HASHED_ROWS))))
 
 
 def grouped(dataset: Dataset, user_groups: Indices | None = None) -> Dataset:

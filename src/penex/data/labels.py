@@ -20,9 +20,8 @@ PART_WORDS = {
 }
 
 
-def encode_labels(cells: Cells, name: str, notes: list[str]) -> tuple[Indices, list[str]]:
+def encode_labels(strings: Cells, name: str, notes: list[str]) -> tuple[Indices, list[str]]:
     """Positions and classes, in numerical order if all are numbers and otherwise by name."""
-    strings = words(cells)
     labels = levels(strings)
     if len(labels.categories) < 2:
         raise InputError(
@@ -38,11 +37,11 @@ def encode_labels(cells: Cells, name: str, notes: list[str]) -> tuple[Indices, l
     return np.argsort(order)[labels.codes], list(labels.categories[order])
 
 
-def refuse_continuous(cells: Cells, name: str) -> None:
+def refuse_continuous(strings: Cells, name: str) -> None:
     """Measurements, identifiers and prose have many values, most of them rare or fractional."""
-    counts = pd.Series(words(cells), dtype="str").value_counts()
+    counts = pd.Series(strings, dtype="str").value_counts()
     numbers = _as_numbers(counts.index)
-    many, mostly_distinct = len(counts) > FEW_CLASSES, len(counts) > len(cells) / 2
+    many, mostly_distinct = len(counts) > FEW_CLASSES, len(counts) > len(strings) / 2
     if np.isfinite(numbers).mean() > 0.9:
         fractional = (numbers[np.isfinite(numbers)] % 1).any()
         if (many or mostly_distinct) if fractional else (many and (counts == 1).mean() > 0.25):
@@ -52,7 +51,7 @@ def refuse_continuous(cells: Cells, name: str) -> None:
             )
     elif many and mostly_distinct:
         raise InputError(
-            f"{name} has {len(counts):,} different values in {len(cells):,} rows, too many to be "
+            f"{name} has {len(counts):,} different values in {len(strings):,} rows, too many to be "
             "classes; choose another --target."
         )
 

@@ -9,7 +9,7 @@ from penex.data.cells import spread
 from penex.data.dataset import Indices
 
 ENOUGH_ROWS = 20  # with fewer, any pattern may be chance
-SCREENED_ROWS = 20_000
+SCREENED_ROWS = 10_000
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|nr|no|number)\.?$|^id[\W_]|^(index|row)$|^unnamed|^__index)"
     r"|[a-z](Id|ID)$"

@@ -87,8 +87,9 @@ def _rows(
         if start == 1:
             if schema["kind"] == "text":
                 kinds = {_text_column(table, next(iter(kinds), "text"), name): "text"}
-            needed = [find_column(column, table.column_names, name) for column in kinds]
-        for column in set(needed) - set(table.column_names):  # JSON records may omit a field
+            header = dict.fromkeys(table.column_names)
+            needed = {find_column(column, header, name) for column in kinds}
+        for column in needed - set(table.column_names):  # JSON records may omit a field
             table = table.append_column(column, pa.nulls(len(table)))
         sheet = Sheet(name, table, np.arange(start, start + len(table)), notation, start > 1)
         frame = typed_frame([sheet], kinds)

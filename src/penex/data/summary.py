@@ -17,7 +17,8 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     """What was understood, as plain JSON."""
     counts = np.bincount(dataset.labels, minlength=len(dataset.classes)).tolist()
     parts = {part: int(np.sum(dataset.parts == part)) for part in PARTS}
-    missing = dataset.inputs.isna().sum().items() if dataset.kind == "table" else ()
+    columns = dataset.inputs.items() if dataset.kind == "table" else ()
+    missing = ((name, int(np.count_nonzero(column.isna()))) for name, column in columns)
     return {
         "name": dataset.name,
         "kind": dataset.kind,

@@ -1,5 +1,6 @@
 """A table as a dataset: which column plays which role."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,8 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from penex.data.cells import filled, levels, matches, spread, words
-from penex.data.columns import Sheet, find_column, joined, kind_of, listing, typed_frame
+from penex.data.cells import (
+    Cells,
+    filled,
+    is_opaque,
+    joined,
+    levels,
+    matches,
+    spread,
+    string_columns,
+    words,
+)
+from penex.data.columns import Sheet, find_column, kind_of, listing, typed_frame
 from penex.data.dataset import Dataset, Indices, RowNames
 from penex.data.grouping import grouped
 from penex.data.labels import encode_labels, parts_of, refuse_continuous
@@ -18,7 +29,7 @@ from penex.data.screening import screen
 from penex.errors import InputError
 
 TARGET_NAMES = ("label", "target", "class")
-TOTAL = r"(?i)(grand )?(totals?|sum):?"
+TOTAL = re.compile(r"(?i) *(grand )?(totals?|sum):? *")
 DOCUMENT_BYTES = 100  # text this long outweighs a table's other columns
 UNUSABLE = {"empty": "empty", "opaque": "holds lists, objects or bytes"}
 
@@ -43,7 +54,7 @@ def from_sheets(
     name, notes = sheets[0].name, [note for sheet in sheets if (note := sheet.about("note"))]
     target, roles = _resolve(roles, sheets[0])
     sheets = [_labelled(sheet, target, notes) for sheet in sheets]
-    cells = joined([words(sheet.cells(target)) for sheet in sheets])
+    cells = _words(sheets, target)
     if target not in roles.categories:
         refuse_continuous(cells, f"The target {target!r}")
     labels, classes = encode_labels(cells, f"The target {target!r}", notes)
@@ -69,13 +80,17 @@ def from_sheets(
     )
     if not roles.groups:
         return grouped(dataset)
-    members = levels(joined([words(sheet.cells(roles.groups)) for sheet in sheets]))
+    members = levels(_words(sheets, roles.groups))
     return grouped(dataset, members.codes.astype(np.int64))
+
+
+def _words(sheets: Sequence[Sheet], column: str) -> Cells:
+    return joined([words(sheet.cells(column)) for sheet in sheets])
 
 
 def _resolve(roles: Roles, sheet: Sheet) -> tuple[str, Roles]:
     """The target, and the roles in the table's own spelling."""
-    columns = sheet.table.column_names
+    columns = dict.fromkeys(sheet.table.column_names)
 
     def find(column: str) -> str:
         return find_column(column, columns, sheet.name)
@@ -99,6 +114,8 @@ def _resolve(roles: Roles, sheet: Sheet) -> tuple[str, Roles]:
 def _labelled(sheet: Sheet, target: str, notes: list[str]) -> Sheet:
     """Without rows that lack a label, and without a last row of totals."""
     table, keep = sheet.table, filled(sheet.cells(target)).copy()
+    if is_opaque(sheet.cells(target)):
+        raise InputError(f"{target!r} {UNUSABLE['opaque']}; penex needs one class for each row.")
     if not keep.any():
         raise InputError(f"{sheet.name} has no labels under {target!r}; choose another --target.")
     if not keep.all():
@@ -107,8 +124,10 @@ def _labelled(sheet: Sheet, target: str, notes: list[str]) -> Sheet:
             notes.append(
                 f"Rows of {sheet.name} left out for having no label: {unlabelled.sum():,}."
             )
-    totals = (cells for cells in table.columns if matches(words(cells[-1:]), TOTAL)[0].as_py())
-    if keep[-1] and any(pc.sum(matches(words(cells), TOTAL)).as_py() == 1 for cells in totals):
+    totals = (cells for cells in string_columns(table).values() if TOTAL.fullmatch(str(cells[-1])))
+    if keep[-1] and any(
+        pc.sum(matches(words(cells), TOTAL.pattern)).as_py() == 1 for cells in totals
+    ):
         keep[-1] = False
         notes.append(f"The last row of {sheet.name}, a total, is left out.")
     return sheet if keep.all() else replace(sheet, table=table.filter(keep), rows=sheet.rows[keep])
@@ -116,8 +135,7 @@ def _labelled(sheet: Sheet, target: str, notes: list[str]) -> Sheet:
 
 def _split_column(sheet: Sheet, target: str, roles: Roles) -> str | None:
     """The first column without a role that holds just the names of parts, "train" among them."""
-    for column in sheet.table.column_names:
-        cells = sheet.table[column]
+    for column, cells in string_columns(sheet.table).items():
         if column in (target, *roles.drop, *roles.keep) or parts_of(cells[:10]).null_count:
             continue
         if not (parts := parts_of(cells)).null_count and "train" in pc.unique(parts).to_pylist():
@@ -148,11 +166,14 @@ def _inputs(
         for column in table.column_names
         if column != target and column not in left_out
     }
+    keep = set(roles.keep)
     for column, kind in list(kinds.items()):
         if kind == "mixed":
             notes.append(f"{column!r} mixes numbers with other words, and is read as categories.")
-        if kind == "mixed" or (kind in ("text", "empty") and column in roles.keep):
+        if kind == "mixed" or (kind == "text" and column in keep):
             kinds[column] = "category"
+        elif kind == "empty" and column in keep:
+            kinds[column] = "number"
         elif kind in UNUSABLE:
             del kinds[column]
             if not column.startswith("unnamed "):  # the work of a trailing separator
@@ -173,7 +194,7 @@ def _inputs(
     if not usable:
         reasons = "".join(f"; {column!r}: {why}" for column, why in list(left_out.items())[:5])
         raise InputError(f"{sheets[0].name} has no column to learn from{reasons}.")
-    return frame[list(usable)], usable, left_out
+    return frame.drop(columns=list(suspects)), usable, left_out
 
 
 def _text_column(
