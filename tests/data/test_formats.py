@@ -45,7 +45,7 @@ SAVED = {
     "total": lambda f: plain(f) + "Total,1,2,,,60\n",
     "trailing separator": lambda f: plain(f).replace("\n", ",\n"),
     "index": lambda f: f.to_csv(),
-    "R": lambda f: plain(f.fillna({"town": ""}), na_rep="NA").replace("True", "True "),
+    "R": lambda f: plain(f.fillna({"town": ""}), na_rep="NA"),
     "thousands": lambda f: plain(f, float_format="{:,.2f}".format),
     "month first": lambda f: plain(f, date_format="%m/%d/%y"),
     "month names": lambda f: plain(f, date_format="%d %b %Y"),
@@ -148,6 +148,7 @@ def test_limits(write):
 
 
 def test_reading_a_table_imports_no_heavy_library(frame, write):
-    code = f"import sys, penex.data; penex.data.load({str(write(plain(frame)))!r}); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    code = "import sys, penex.data; penex.data.load(sys.argv[1]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, write(plain(frame))]
+    modules = subprocess.check_output(command, text=True).split()
     assert not {"torch", "sklearn", "scipy", "PIL", "openpyxl"} & set(modules)

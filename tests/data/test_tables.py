@@ -134,6 +134,12 @@ def test_the_text_rule(frame):
         assert list(chosen.left_out) == ["day", "price", "count", "town", "member"]
 
 
+def test_single_words_are_text_and_unused_columns_are_not_read():
+    names, labels = [f"name{n}" for n in range(30)], [0, 1] * 15
+    assert load(pd.DataFrame({"name": names, "label": labels})).kind == "text"
+    assert load(pd.DataFrame({"text": names, "day": "01/02/2024", "label": labels})).kind == "text"
+
+
 def test_a_split_column_is_found(frame):
     frame["fold"] = ["Train"] * 40 + ["val"] * 10 + ["test"] * 10
     summary = describe(load(frame))

@@ -10,6 +10,7 @@ from penex.data.dataset import Indices
 
 ENOUGH_ROWS = 20  # with fewer, any pattern may be chance
 SCREENED_ROWS = 10_000
+IDENTIFIER = "an identifier"
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|nr|no|number)\.?$|^id[\W_]|^(index|row)$|^unnamed|^__index)"
     r"|[a-z](Id|ID)$"
@@ -23,7 +24,7 @@ def screen(frame: pd.DataFrame, labels: Indices) -> dict[str, str]:
     for name, column in frame.items():
         sample = column.iloc[rows]
         if _identifies(name, sample.dropna(), column):
-            reasons[name] = "an identifier"
+            reasons[name] = IDENTIFIER
         elif len(rows) >= ENOUGH_ROWS and _gives_away(sample, labels[rows]):
             reasons[name] = "gives the target away"
     return reasons

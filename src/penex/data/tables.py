@@ -25,7 +25,7 @@ from penex.data.columns import Sheet, find_column, kind_of, listing, typed_frame
 from penex.data.dataset import Dataset, Indices, RowNames
 from penex.data.grouping import grouped
 from penex.data.labels import encode_labels, parts_of, refuse_continuous
-from penex.data.screening import screen
+from penex.data.screening import IDENTIFIER, screen
 from penex.errors import InputError
 
 TARGET_NAMES = ("label", "target", "class")
@@ -156,61 +156,59 @@ def _inputs(
     sheets: Sequence[Sheet], target: str, roles: Roles, labels: Indices, notes: list[str]
 ) -> tuple[pd.DataFrame, dict[str, str], dict[str, str]]:
     """The typed columns in use, their kinds, and why the others are not used."""
-    table = sheets[0].table
-    left_out = dict.fromkeys(roles.drop, "named in --drop")
-    for column, role in ((roles.split, "the split"), (roles.groups, "the groups")):
-        if column and column not in roles.keep:
-            left_out[column] = f"defines {role}"
-    kinds = {
-        column: "category" if column in roles.categories else kind_of(table[column])
-        for column in table.column_names
-        if column != target and column not in left_out
-    }
-    keep = set(roles.keep)
-    for column, kind in list(kinds.items()):
-        if kind == "mixed":
-            notes.append(f"{column!r} mixes numbers with other words, and is read as categories.")
-        if kind == "mixed" or (kind == "text" and column in keep):
-            kinds[column] = "category"
-        elif kind == "empty" and column in keep:
-            kinds[column] = "number"
-        elif kind in UNUSABLE:
-            del kinds[column]
-            if not column.startswith("unnamed "):  # the work of a trailing separator
-                left_out[column] = UNUSABLE[kind]
+    kinds, left_out = _candidates(sheets[0].table, target, roles, notes)
+    lengths = _text_lengths(sheets[0].table, kinds)
+    longest = max(lengths, key=lengths.__getitem__, default=None)
+    text = roles.text or next((column for column in kinds if column.lower() == "text"), None)
+    if not text and longest and lengths[longest] >= DOCUMENT_BYTES:
+        text = longest
 
-    tabular = {} if roles.text else {c: kind for c, kind in kinds.items() if kind != "text"}
-    frame = typed_frame(sheets, tabular)
-    suspects = screen(frame.drop(columns=[*roles.keep], errors="ignore"), labels)
-    left_out |= {column: f"{why} (--keep uses it)" for column, why in suspects.items()}
-    usable = {column: kind for column, kind in tabular.items() if column not in suspects}
-
-    if text := roles.text or _text_column(table, kinds, usable, suspects):
-        unused = [column for column in kinds if column not in suspects]
-        left_out |= dict.fromkeys(unused, f"only the text in {text!r} is used")
-        left_out.pop(text, None)
-        return typed_frame(sheets, {text: "text"}), {text: "text"}, left_out
-    left_out |= {c: "free text (--text uses it alone)" for c in kinds if c not in tabular}
-    if not usable:
+    if not text:
+        frame = typed_frame(sheets, {c: kind for c, kind in kinds.items() if kind != "text"})
+        suspects = screen(frame.drop(columns=[*roles.keep], errors="ignore"), labels)
+        left_out |= {column: f"{why} (--keep uses it)" for column, why in suspects.items()}
+        if usable := {column: kinds[column] for column in frame if column not in suspects}:
+            left_out |= dict.fromkeys(lengths, "free text (--text uses it alone)")
+            return frame.drop(columns=list(suspects)), usable, left_out
+        lone_words = list(kinds.values()) == ["category"] and IDENTIFIER in suspects.values()
+        text = next(iter(kinds)) if lone_words else longest  # names, say, are text too
+    if not text:
         reasons = "".join(f"; {column!r}: {why}" for column, why in list(left_out.items())[:5])
         raise InputError(f"{sheets[0].name} has no column to learn from{reasons}.")
-    return frame.drop(columns=list(suspects)), usable, left_out
+    left_out = dict.fromkeys(kinds, f"only the text in {text!r} is used") | left_out
+    left_out.pop(text, None)
+    return typed_frame(sheets, {text: "text"}), {text: "text"}, left_out
 
 
-def _text_column(
-    table: pa.Table, kinds: dict[str, str], usable: dict[str, str], suspects: dict[str, str]
-) -> str | None:
-    """The longest text, if it is long or nothing else is left; or a column called "text"."""
-    strings = [column for column, kind in kinds.items() if kind in ("text", "category")]
-    if called_text := [column for column in strings if column.lower() == "text"]:
-        return called_text[0]
-    if len(kinds) == 1 and strings and suspects.get(strings[0]) == "an identifier":
-        return strings[0]  # single words, such as names
+def _candidates(
+    table: pa.Table, target: str, roles: Roles, notes: list[str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The kinds of the columns that could be inputs, and why the others cannot."""
+    kinds, left_out, keep = {}, dict.fromkeys(roles.drop, "named in --drop"), set(roles.keep)
+    for column, role in ((roles.split, "the split"), (roles.groups, "the groups")):
+        if column and column not in keep:
+            left_out[column] = f"defines {role}"
+    for column in table.column_names:
+        if column == target or column in left_out:
+            continue
+        kind = "category" if column in roles.categories else kind_of(table[column])
+        if column in keep:
+            kind = {"text": "category", "empty": "number"}.get(kind, kind)
+        if kind == "mixed":
+            notes.append(f"{column!r} mixes numbers with other words, and is read as categories.")
+            kind = "category"
+        if kind not in UNUSABLE:
+            kinds[column] = kind
+        elif not column.startswith("unnamed "):  # the work of a trailing separator
+            left_out[column] = UNUSABLE[kind]
+    return kinds, left_out
+
+
+def _text_lengths(table: pa.Table, kinds: dict[str, str]) -> dict[str, float]:
+    """The mean number of bytes in each column of free text."""
     rows = spread(len(table))
-    lengths = {
+    return {
         column: pc.mean(pc.binary_length(words(table[column].take(rows)).fill_null(""))).as_py()
-        for column in strings
-        if kinds[column] == "text"
+        for column, kind in kinds.items()
+        if kind == "text"
     }
-    longest = max(lengths, key=lengths.__getitem__, default=None)
-    return longest if longest and (not usable or lengths[longest] >= DOCUMENT_BYTES) else None
