@@ -140,7 +140,7 @@ def formula(logits, target, alpha=0.1, *, shared=True, smoothing=0.0):
     sums = scores.exp().sum(1, keepdim=True)
     terms = (alpha * ((sums.mean() if shared else sums).log() - scores)).expm1() / alpha
     own = terms[torch.arange(len(target)), target]
-    return (1 + alpha) / 2 * ((1 - smoothing) * own.mean() + smoothing * terms.mean())
+    return 0.7 * (1 + alpha) * ((1 - smoothing) * own.mean() + smoothing * terms.mean())
 
 
 def assert_step_descends(run, loss):

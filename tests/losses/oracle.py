@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SCALE = 0.5
+SCALE = 0.7
 MAX_SPREAD = 1.0
 
 

@@ -34,7 +34,7 @@ def penex_loss(
 
     With `f = input / (1 + alpha)` and `c = log mean_i sum_j exp(f_ij)`, the loss is
 
-        (1 + alpha) / 2 * mean_i (exp(alpha * (c - f_iy)) - 1) / alpha
+        0.7 * (1 + alpha) * mean_i (exp(alpha * (c - f_iy)) - 1) / alpha
 
     Args:
         input: Logits, of shape (C), (N, C) or (N, C, ...).
@@ -57,7 +57,7 @@ def penex_loss(
     Example:
         >>> logits = torch.tensor([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]])
         >>> penex_loss(logits, torch.tensor([0, 1]))
-        tensor(0.2756)
+        tensor(0.3858)
     """
     check_options(alpha, normalizer, reduction, label_smoothing)
     dim = class_axis(input, dim)

@@ -13,7 +13,7 @@ class PENEXLoss(nn.Module):
         >>> import torch
         >>> criterion = PENEXLoss(alpha=-0.5)
         >>> criterion(torch.tensor([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]]), torch.tensor([0, 1]))
-        tensor(0.0629)
+        tensor(0.0881)
     """
 
     weight: Tensor | None

@@ -15,8 +15,8 @@ Normalizer: TypeAlias = Literal["auto", "batch", "row"] | float
 
 # Rows share a normaliser while the standard deviation of their offsets, in logits, is below this.
 MAX_SPREAD: dict[Normalizer, float] = {"auto": 1.0, "batch": math.inf, "row": 0.0}
-# Lets cross-entropy's learning rates carry over. At 1, SGD diverges at rates that it survives.
-_SCALE = 0.5
+# Lets cross-entropy's SGD rates carry over: 0.5 lags at the low ones, and 1 fails at the high.
+_SCALE = 0.7
 _LARGEST_LOGIT = 1e25
 
 
