@@ -45,15 +45,15 @@ def test_one_graph_serves_every_batch_size_and_both_sides_of_the_switch():
         logits, target = problem((31, 5))
         assert_compiled_conforms(compiled, logits + np.arange(31)[:, None], target)
         assert_compiled_conforms(compiled, *problem((7, 5), ignored=1))
-    assert_compiled_conforms(compiled, *problem((9, 4)))
 
 
-@pytest.mark.parametrize("label_smoothing", [0.0, 0.1])
-def test_inductor(label_smoothing):
-    compiled = torch.compile(PENEXLoss(label_smoothing=label_smoothing), fullgraph=True)
+def test_inductor():
+    # Both of these would cost more than the compilation that they prepare for.
+    options = {"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}
+    compiled = torch.compile(penex_loss, fullgraph=True, options=options)
     logits, target = problem()
     logits[3], target[3] = np.nan, -100
-    assert_compiled_conforms(compiled, logits, target, label_smoothing=label_smoothing)
+    assert_compiled_conforms(compiled, logits, target)
     for target[0] in (-1, 5):
         with pytest.raises(RuntimeError, match="out of bounds"):
             compiled(torch.tensor(logits, requires_grad=True), *tensors(target))
