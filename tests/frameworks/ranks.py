@@ -65,15 +65,7 @@ def trainer_step(folder):
     net, data = tiny.model("gpt2"), tiny.examples("gpt2")
     for example in data[2:4]:  # the second process's first micro-batch
         example["labels"][:] = -100
-    run = tiny.trainer(
-        net,
-        data,
-        folder,
-        options={"normalizer": "row"},
-        per_device_train_batch_size=2,
-        per_device_eval_batch_size=2,
-        gradient_accumulation_steps=2,
-    )
+    run = tiny.accumulating(net, data, folder, size=2, steps=2, per_device_eval_batch_size=2)
     tiny.assert_step_descends(run, tiny.formula(*tiny.predictions("gpt2", net, data), shared=False))
     return {
         "processes": run.args.world_size,

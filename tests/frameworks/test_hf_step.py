@@ -27,14 +27,7 @@ def test_step_descends_the_formula(name, lora, tmp_path):
 @pytest.mark.parametrize("name", WITHOUT_ROUTER)
 def test_accumulation_weighs_every_target_equally(name, tmp_path):
     net, data = tiny.model(name), tiny.examples(name)
-    run = tiny.trainer(
-        net,
-        data,
-        tmp_path,
-        options={"normalizer": "row"},
-        per_device_train_batch_size=3,
-        gradient_accumulation_steps=4,  # one more than the data fill
-    )
+    run = tiny.accumulating(net, data, tmp_path, size=3, steps=4)  # the data fill three
     tiny.assert_step_descends(run, tiny.formula(*tiny.predictions(name, net, data), shared=False))
 
 
@@ -42,14 +35,7 @@ def test_accumulation_over_masked_prompts_and_an_example_without_targets(tmp_pat
     net, data = tiny.model("gpt2"), tiny.examples("gpt2")
     for example, prompt in zip(data, [tiny.LENGTH, 1, 3], strict=False):
         example["labels"][:prompt] = -100
-    run = tiny.trainer(
-        net,
-        data,
-        tmp_path,
-        options={"normalizer": "row"},
-        per_device_train_batch_size=1,
-        gradient_accumulation_steps=8,
-    )
+    run = tiny.accumulating(net, data, tmp_path, size=1, steps=8)
     tiny.assert_step_descends(run, tiny.formula(*tiny.predictions("gpt2", net, data), shared=False))
 
 
@@ -58,15 +44,7 @@ def test_labels_that_the_collator_shifted_are_not_shifted_again(tmp_path):
     loss = tiny.formula(*tiny.predictions("llama", net, data), shared=False)
     for example in data:
         example["shift_labels"] = torch.cat([example["labels"][1:], torch.tensor([-100])])
-    run = tiny.trainer(
-        net,
-        data,
-        tmp_path,
-        options={"normalizer": "row"},
-        per_device_train_batch_size=2,
-        gradient_accumulation_steps=4,
-        remove_unused_columns=False,
-    )
+    run = tiny.accumulating(net, data, tmp_path, size=2, steps=4, remove_unused_columns=False)
     tiny.assert_step_descends(run, loss)
 
 
@@ -75,14 +53,7 @@ def test_router_loss_is_kept_and_averaged_over_micro_batches(tmp_path):
     halves = [hf.default_data_collator(half) for half in (data[:4], data[4:])]
     router = sum(net(**half).aux_loss for half in halves) / 2
     loss = tiny.formula(*tiny.predictions("experts", net, data), shared=False) + 0.5 * router
-    run = tiny.trainer(
-        net,
-        data,
-        tmp_path,
-        options={"normalizer": "row"},
-        per_device_train_batch_size=4,
-        gradient_accumulation_steps=2,
-    )
+    run = tiny.accumulating(net, data, tmp_path, size=4, steps=2)
     tiny.assert_step_descends(run, loss)
 
 

@@ -113,6 +113,12 @@ def trainer(net, data, folder, kind=Trainer, *, options=None, **arguments):
     return kind(net, args, train_dataset=data, eval_dataset=data, **options or {})
 
 
+def accumulating(net, data, folder, size, steps, **arguments):
+    """A trainer whose rows are independent, so that its step must equal one whole batch's."""
+    arguments |= {"per_device_train_batch_size": size, "gradient_accumulation_steps": steps}
+    return trainer(net, data, folder, options={"normalizer": "row"}, **arguments)
+
+
 def whole_and_resumed(folder, stop):
     """The final weights of a run of single examples, and of the same run resumed at step `stop`."""
 
