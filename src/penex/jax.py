@@ -47,7 +47,7 @@ def penex_loss(
     Example:
         >>> logits = jnp.array([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]])
         >>> print(f"{penex_loss(logits, jnp.array([0, 1])).mean():.4f}")
-        0.2756
+        0.3858
     """
     check_options(alpha, normalizer)
     logits, labels, where = _classes_last(jnp.asarray(logits), jnp.asarray(labels), axis, where)

@@ -43,11 +43,10 @@ class EagerLoss(torch.autograd.Function):
         batch = Batch(xp, rows, None if targets.mass is None else view(targets.mass), logits.is_cpu)
 
         exps = empty_like(logits, dtype)
-        pulls = empty_like(logits, dtype) if targets.classes is None else None
-        if targets.classes is None:
-            picked = logits.narrow(dim, 0, 1).to(dtype)
+        if targets.classes is None:  # then any class will do, to judge the need for a shift
+            picked, pulls = logits.narrow(dim, 0, 1).to(dtype), empty_like(logits, dtype)
         else:
-            picked = pick(logits, dim, targets.classes).to(dtype)
+            picked, pulls = pick(logits, dim, targets.classes).to(dtype), None
         sums = try_exponentiate(exps, logits, picked, dim, temperature) if logits.is_cpu else None
         if sums is not None:
             log_sums, scores = xp.log(view(sums)), view(picked) / temperature

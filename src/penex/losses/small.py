@@ -69,4 +69,4 @@ class _Attach(torch.autograd.Function):
 
 
 # `apply` without its Python preamble, which is for transforms that never reach this path.
-_attach = super(torch.autograd.Function, _Attach).apply  # type: ignore[misc]
+_attach = super(torch.autograd.Function, _Attach).apply
