@@ -29,18 +29,26 @@ def check(loss, mesh, spec, *expected):
     assert gradient.sharding.is_equivalent_to(logits.sharding, 2)
 
 
-# Under jit, all devices share one normaliser.
-whole = oracle.evaluate(LOGITS, LABELS, reduction="sum")
-for kind in (AxisType.Auto, AxisType.Explicit):
-    mesh = jax.make_mesh((2, 2), ("rows", "classes"), (kind, kind))
-    check(total, mesh, P("rows", "classes"), whole)
+def all_devices_share_one_normalizer_under_jit():
+    whole = oracle.evaluate(LOGITS, LABELS, reduction="sum")
+    for kind in (AxisType.Auto, AxisType.Explicit):
+        mesh = jax.make_mesh((2, 2), ("rows", "classes"), (kind, kind))
+        check(total, mesh, P("rows", "classes"), whole)
 
-# Under shard_map, each device has its own.
-mesh = jax.make_mesh((4,), ("rows",))
-local = jax.shard_map(
-    lambda *shard: jax.lax.psum(total(*shard), "rows"), mesh=mesh, in_specs=P("rows"), out_specs=P()
-)
-shards = zip(np.split(LOGITS, 4), np.split(LABELS, 4), strict=True)
-check(local, mesh, P("rows"), *(oracle.evaluate(*shard, reduction="sum") for shard in shards))
 
-assert "torch" not in sys.modules
+def each_device_has_its_own_under_shard_map():
+    mesh = jax.make_mesh((4,), ("rows",))
+    local = jax.shard_map(
+        lambda *shard: jax.lax.psum(total(*shard), "rows"),
+        mesh=mesh,
+        in_specs=P("rows"),
+        out_specs=P(),
+    )
+    shards = zip(np.split(LOGITS, 4), np.split(LABELS, 4), strict=True)
+    check(local, mesh, P("rows"), *(oracle.evaluate(*shard, reduction="sum") for shard in shards))
+
+
+if __name__ == "__main__":
+    all_devices_share_one_normalizer_under_jit()
+    each_device_has_its_own_under_shard_map()
+    assert "torch" not in sys.modules
