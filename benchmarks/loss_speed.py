@@ -33,7 +33,7 @@ def median_seconds(steps, seconds=0.5):
 
 
 def peak_megabytes(step):
-    """The rise in resident memory during a step (Linux). Small buffers are reused, and show as 0."""
+    """The rise in resident memory during a step (Linux). Reused buffers do not show."""
 
     def read(field):
         return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024

@@ -151,7 +151,7 @@ RUNS = {
         for name, values in RATES.items()
         for run in grid(seed=range(seeds), data=[data], optimizer=[name], rate=values, loss=PAIR)
     ],
-    gain: grid(seed=range(3), batch=[64, 8], loss=TRIO),
+    gain: grid(seed=range(2), batch=[64, 8], loss=TRIO),
     language: grid(seed=[0], name=LANGUAGE_MODELS, loss=TRIO),
     vision: grid(seed=range(3), name=["microsoft/resnet-18"], loss=PAIR),
 }

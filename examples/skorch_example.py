@@ -15,8 +15,6 @@ y = truth.multinomial(1).squeeze(1)
 net = NeuralNetClassifier(
     nn.Sequential(nn.Linear(4, 32), nn.ReLU(), nn.Linear(32, 3)),
     criterion=penex.PENEXLoss,  # in place of nn.CrossEntropyLoss
-    # skorch applies softmax only for criteria that it knows. Otherwise predict_proba gives logits.
-    predict_nonlinearity=nn.Softmax(dim=1),
     optimizer=torch.optim.AdamW,
     lr=0.01,
     batch_size=500,

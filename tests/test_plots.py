@@ -59,4 +59,4 @@ def test_a_second_model_joins_the_first_on_a_new_figure():
 def test_missing_matplotlib_names_the_extra():
     code = "import sys; sys.modules['matplotlib'] = None; import penex.plots"
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert "pip install '.[cli]'" in error.splitlines()[-1]
+    assert 'pip install ".[cli]"' in error.splitlines()[-1]

@@ -20,7 +20,8 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
     except MissingExtraError:
         raise
     except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
         raise MissingExtraError(
-            f'{feature} needs {error.name}: run pip install ".[{extra}]" in penex\'s folder.',
+            f'{feature} needs {package}: run pip install ".[{extra}]" in penex\'s folder.',
             name=error.name,
         ) from None

@@ -2,15 +2,14 @@
 
 import math
 
-try:
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from penex.errors import needs_extra
+
+with needs_extra("jax", "penex.jax"):
     import jax
     import jax.numpy as jnp
     from jax.typing import ArrayLike
-except ModuleNotFoundError:
-    raise ModuleNotFoundError(
-        """penex.jax needs JAX: run pip install ".[jax]" in the project's folder""", name="jax"
-    ) from None
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from penex.losses.batch import Batch
 from penex.losses.rule import Normalizer, Rule, check_options

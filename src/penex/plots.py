@@ -11,14 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from penex import metrics
+from penex.errors import needs_extra
 
-try:
+with needs_extra("cli", "penex.plots"):
     from matplotlib.axes import Axes
     from matplotlib.ticker import MaxNLocator, PercentFormatter
-except ImportError:
-    raise ImportError(
-        "penex.plots needs matplotlib: run `pip install '.[cli]'` in the penex project's folder"
-    ) from None
 
 
 def reliability_diagram(

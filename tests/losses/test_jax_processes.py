@@ -30,4 +30,4 @@ def test_flax_example():
 def test_missing_jax_says_what_to_install():
     result = python("-c", "import sys; sys.modules['jax'] = None; import penex.jax")
     assert result.stderr.count("Traceback") == 1
-    assert 'penex.jax needs JAX: run pip install ".[jax]"' in result.stderr.splitlines()[-1]
+    assert 'penex.jax needs jax: run pip install ".[jax]"' in result.stderr.splitlines()[-1]

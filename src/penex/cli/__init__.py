@@ -7,6 +7,8 @@ import time
 
 from penex.errors import InputError, MissingExtraError, needs_extra
 
+_RESUMES = "No finished fit is lost; the same command carries on."
+
 
 def main() -> None:
     started = time.monotonic()
@@ -15,7 +17,7 @@ def main() -> None:
         with needs_extra("cli", "The command line"):
             from penex.cli.commands import make_app
 
-            make_app(started)()
+            make_app(started)(sys.argv[1:])
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -23,12 +25,10 @@ def main() -> None:
         sys.exit(f"penex: {error}")
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        sys.exit(
-            f"penex: {where}{error.strerror or error}. Put that right and run the same command; no finished fit is lost."
-        )
+        sys.exit(f"penex: {where}{error.strerror or error}. {_RESUMES}")
     except KeyboardInterrupt:
         print(
-            "\npenex: interrupted. The same command resumes; no finished fit is lost.",
+            f"\npenex: interrupted. {_RESUMES}",
             file=sys.stderr,
         )
         sys.exit(130)

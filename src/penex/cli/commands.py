@@ -18,7 +18,7 @@ def make_app(started: float) -> App:
         name="penex",
         help="Find out whether PENEX helps on your data, and take the model.",
         help_format="plaintext",
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(negative=(), show_default=False),
         suppress_keyboard_interrupt=False,
     )
 
@@ -32,11 +32,11 @@ def make_app(started: float) -> App:
     ) -> None:
         """Train one model with each loss, and say which did best.
 
+        The same command resumes an unfinished run.
+
         Args:
-            data: A table, an .npz file or a folder of class folders. By default, handwritten
-                digits with 20% of the training labels changed.
-            out: The folder for results.json, report.html and the model. By default, one under
-                penex-runs. The same command resumes an unfinished run.
+            data: A table, an .npz file or a folder of class folders. By default, noisy digits.
+            out: The folder for the results and the report. By default, one under penex-runs.
         """
         from penex.cli import display
         from penex.studies.comparison import run_comparison

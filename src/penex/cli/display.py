@@ -62,9 +62,7 @@ def description(data: Mapping[str, Any]) -> None:
         if rows:
             console.print(_table(headers, rows))
     if data["duplicates"]:
-        console.print(
-            f"{data['duplicates']:,} rows repeat another; each stays on its twin's side of every split."
-        )
+        console.print(f"{data['duplicates']:,} rows are duplicates; no split separates them.")
     for note in data["notes"]:
         console.print(note)
 
@@ -75,9 +73,7 @@ def comparison(results: Mapping[str, Any], out: Path) -> None:
     console, data, settings = _console(), results["data"], results["settings"]
     console.print(f"\n{_headline(data)}", style="bold")
     if noise := settings["label_noise"]:
-        console.print(
-            f"{100 * noise:g}% of the training and validation labels were changed; test labels were not."
-        )
+        console.print(f"{100 * noise:g}% of the labels were changed, except in the test rows.")
     if size := settings["train_size"]:
         console.print(f"Training and validation used {size:,} rows.")
     console.print(f"Model: {settings['model']}.")
@@ -107,9 +103,8 @@ def model(about: Mapping[str, Any], out: Path) -> None:
         ("test", "your test rows"),
     ]:
         if scores := about.get(part):
-            console.print(
-                f"Accuracy {scores['accuracy']:.3f} and log loss {scores['log_loss']:.3f} on {rows}."
-            )
+            accuracy, log_loss = scores["accuracy"], scores["log_loss"]
+            console.print(f"On {rows}: accuracy {accuracy:.3f}, log loss {log_loss:.3f}.")
     _say_how_to_predict(console, out)
 
 

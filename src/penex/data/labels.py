@@ -1,5 +1,10 @@
 """From the user's labels and split words to classes and parts."""
 
+import json
+import math
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -35,6 +40,16 @@ def encode_labels(strings: Cells, name: str, notes: list[str]) -> tuple[Indices,
     numbers = _as_numbers(labels.categories)
     order = labels.categories.argsort() if np.isnan(numbers).any() else numbers.argsort()
     return np.argsort(order)[labels.codes], list(labels.categories[order])
+
+
+def label_values(classes: list[str], given: Any) -> list[Any]:
+    """The classes as numbers or booleans, where they all are and were not `given` as strings."""
+    if given is None or not any(isinstance(label, str) for label in np.ravel(given)[:100]):
+        with suppress(ValueError):
+            values = [json.loads(name.lower()) for name in classes]
+            if all(isinstance(value, int | float) and math.isfinite(value) for value in values):
+                return values
+    return classes
 
 
 def refuse_continuous(strings: Cells, name: str) -> None:

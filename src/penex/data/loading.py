@@ -16,6 +16,7 @@ from penex.data.dataset import Dataset
 from penex.data.files import existing
 from penex.data.folders import from_folder
 from penex.data.formats import read_table
+from penex.data.labels import label_values
 from penex.data.limits import check_limits
 from penex.data.notation import Notation
 from penex.data.tables import TARGET_NAMES, Roles, from_sheets
@@ -57,6 +58,14 @@ def load(
         raise InputError(
             "The data and --test must both be tables, both folders or both .npz files."
         )
+    dataset = _read(source, labels, test, roles, notation)
+    if labels is None and isinstance(source, pd.DataFrame):
+        labels = source.get(dataset.target)
+    values = {"labels": label_values(dataset.classes, labels)}
+    return replace(dataset, conventions=dataset.conventions | values)
+
+
+def _read(source: Any, labels: Any, test: Any, roles: Roles, notation: Notation) -> Dataset:
     if source is None:
         from sklearn.datasets import load_digits
 

@@ -1,13 +1,10 @@
 """Transformers' trainers, with PENEX in place of cross-entropy."""
 
-from importlib.util import find_spec
+from penex.errors import needs_extra
 
-if not all(map(find_spec, ("accelerate", "transformers"))):
-    raise ImportError(
-        "penex.hf needs transformers and accelerate: "
-        'run `pip install ".[hf]"` in the penex project\'s folder'
-    )
+with needs_extra("hf", "penex.hf"):
+    import accelerate  # noqa: F401  # without it, Transformers fails only later
 
-from penex.hf.trainer import Seq2SeqTrainer, Trainer
+    from penex.hf.trainer import Seq2SeqTrainer, Trainer
 
 __all__ = ["Seq2SeqTrainer", "Trainer"]

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 import transformers
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from transformers.trainer_utils import EvalLoopOutput
 
@@ -113,15 +114,21 @@ class Trainer(transformers.Trainer):
     # Like the random state, the carried rows are a process's own and decide what its run does next.
     def _save_rng_state(self, output_dir: str) -> None:
         super()._save_rng_state(output_dir)
-        torch.save(self._penex.recent, self._rows_file(output_dir))
+        if self._penex.recent is not None:
+            logits, target = self._penex.recent
+            path = self._rows_file(output_dir)
+            path.parent.mkdir(exist_ok=True)
+            save_file({"logits": logits.contiguous(), "target": target}, path)
 
     def _load_rng_state(self, checkpoint: str | None) -> None:
         super()._load_rng_state(checkpoint)
         saved = checkpoint and self._rows_file(checkpoint)
-        self._penex.recent = torch.load(saved, "cpu") if saved and saved.exists() else None
+        rows = load_file(saved) if saved and saved.exists() else None
+        self._penex.recent = (rows["logits"], rows["target"]) if rows else None
 
     def _rows_file(self, checkpoint: str) -> Path:
-        return Path(checkpoint, f"penex_rows_{self.args.process_index}.pth")
+        # In a folder of its own, where nothing takes it for a shard of the model.
+        return Path(checkpoint, "penex", f"rows-{self.args.process_index}.safetensors")
 
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):

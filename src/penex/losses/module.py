@@ -6,8 +6,10 @@ from penex.losses.functional import penex_loss
 from penex.losses.rule import Normalizer, check_options
 
 
-class PENEXLoss(nn.Module):
+class PENEXLoss(nn.CrossEntropyLoss):
     """`penex_loss` as a module, in place of `nn.CrossEntropyLoss`. It keeps no state.
+
+    It is a subclass, so that libraries such as skorch know to take the softmax of the logits.
 
     Example:
         >>> import torch
@@ -15,8 +17,6 @@ class PENEXLoss(nn.Module):
         >>> criterion(torch.tensor([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]]), torch.tensor([0, 1]))
         tensor(0.0881)
     """
-
-    weight: Tensor | None
 
     def __init__(
         self,
@@ -29,14 +29,12 @@ class PENEXLoss(nn.Module):
         label_smoothing: float = 0.0,
         dim: int = 1,
     ) -> None:
-        super().__init__()
         check_options(alpha, normalizer, reduction, label_smoothing)
-        self.register_buffer("weight", weight)
+        super().__init__(
+            weight, ignore_index=ignore_index, reduction=reduction, label_smoothing=label_smoothing
+        )
         self.alpha = alpha
         self.normalizer = normalizer
-        self.ignore_index = ignore_index
-        self.reduction = reduction
-        self.label_smoothing = label_smoothing
         self.dim = dim
 
     def forward(self, input: Tensor, target: Tensor, sample_weight: Tensor | None = None) -> Tensor:

@@ -20,6 +20,8 @@ from penex.training.recipes import Recipe
 # A typed DataFrame, or an array of a frontend's features.
 Features = Any
 
+DIVERGED = "Training diverged; lower the learning rate."
+
 
 def prepare(
     features: Features, split: Split, classes: int, recipe: Recipe
@@ -41,7 +43,7 @@ def best_trial(histories: Sequence[Sequence[History]]) -> int:
     """Given each member's histories by trial, the trial with the least validation log loss."""
     losses = np.mean([[history.best_log_loss for history in member] for member in histories], 0)
     if np.isinf(losses).all():
-        raise InputError("Training diverged with every setting tried; lower the learning rate.")
+        raise InputError(DIVERGED)
     return int(losses.argmin())
 
 
@@ -83,7 +85,7 @@ class Ensemble:
     members: list[Member]
 
     def probabilities(self, features: Features) -> NDArray[np.float64]:
-        """The softmax of the members' mean logits, which stays calibrated where their mean would not."""
+        """The softmax of the mean logits: a mean of probabilities would be too timid."""
         total = sum(member.logits(self.recipe, features) for member in self.members)
         return torch.as_tensor(total / len(self.members)).softmax(1).numpy()
 

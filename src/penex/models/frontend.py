@@ -55,10 +55,10 @@ class Frontend:
     def network(self, kind: str) -> str:
         return "mlp" if kind == "table" or self.frozen else "pretrained" if self.name else "conv"
 
-    def recipe(self, kind: str, rows: int) -> Recipe:
+    def recipe(self, kind: str, rows: int, effort: int = 1) -> Recipe:
         if self.network(kind) == "mlp":
-            return recipes.mlp(rows)
-        return recipes.fine_tuning(rows, self.name) if self.name else recipes.conv(rows)
+            return recipes.mlp(rows, effort)
+        return recipes.fine_tuning(rows, self.name) if self.name else recipes.conv(rows, effort)
 
     def describe(self, recipe: Recipe) -> str:
         if recipe.network == "pretrained":

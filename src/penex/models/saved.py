@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
@@ -44,6 +45,8 @@ class Model:
         An unreadable file keeps its row, with no prediction. Options are those of `stream`.
         """
         predictions = pd.concat(self.stream(data, **options), ignore_index=True)
+        labels = dict(zip(self.classes, self.schema["labels"], strict=True))
+        predictions["prediction"] = predictions["prediction"].map(labels)
         if isinstance(data, pd.DataFrame | pd.Series):
             predictions.index = data.index
         return predictions
@@ -56,7 +59,7 @@ class Model:
         date_order: str | None = None,
         device: str | None = None,
     ) -> Iterator[pd.DataFrame]:
-        """`predict`, piece by piece, for data of any size."""
+        """`predict`, piece by piece for data of any size, with the classes as text."""
         for member in self.ensemble.members:
             member.network.to(choose_device(device, small=self.ensemble.recipe.stacks))
         for batch in stream(data, self.schema, decimal=decimal, date_order=date_order):
@@ -117,14 +120,15 @@ class Model:
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
-    """Open a model's folder, or the folder of a comparison that saved one. Nothing is downloaded."""
+    """Open a model's folder, or that of a comparison. Nothing is downloaded."""
     folder = Path(folder)
     if (folder / "run.json").exists() and (folder / "model").exists():
         folder /= "model"
     if not (folder / "model.json").is_file():
         raise InputError(f"{folder} is not a model: it has no model.json. Make one with penex fit.")
     try:
-        return _read(folder)
+        with torch.random.fork_rng([]):  # a backbone draws the weights that it lacks
+            return _read(folder)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:

@@ -111,9 +111,9 @@ def _measure(
 
     each_loss = sum(each.trial.method == best and each.split.fold == 0 for each in tried)
     spent = Budget(budget.epochs, each_loss, len(finals.splits))
+    shrunk = f"To meet the time limit, each loss had {_in_words(spent)}, not {_in_words(wished)}."
     notes = {
-        f"To meet the time limit, every loss had {_in_words(spent)}, instead of {_in_words(wished)}.": spent
-        != wished,
+        shrunk: spent != wished,
         "Time ran out before the model was trained; penex fit makes one.": members and not saved,
         "Time ran out before the boosted trees were trained.": dataset.kind == "table"
         and not trees,

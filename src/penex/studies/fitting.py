@@ -30,7 +30,7 @@ from penex.training.methods import Trial, penex_trials
 
 
 def fit(data: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Model:
-    """Train a classifier with PENEX, tuning alpha on validation data, and save it in `out` if given.
+    """Train a classifier with PENEX, tuning alpha on validation data. Save it in `out`, if given.
 
     `data` is a path, a DataFrame, an array or a list of texts. The options are those of
     `penex fit`; for data in memory, `target` may hold the labels themselves.
@@ -60,8 +60,10 @@ def _fit(
         trials, members = FIT_DEFAULTS[frontend.network(dataset.kind)]
         splits = make_fit_splits(dataset, members=members, seed=options.seed)
         with open_study(dataset, options, frontend, splits, store, clock, progress) as study:
-            # With one loss to train instead of seven, a network from scratch can train longer.
-            epochs = options.epochs or study.recipe.epochs * (1 if options.fine_tune else 2)
+            epochs = (
+                options.epochs
+                or frontend.recipe(dataset.kind, len(splits[0].train), effort=2).epochs
+            )
             budget = Budget(epochs, options.trials or trials, members)
             budget = study.plan(budget, splits[0], lambda each: each.trials * each.repeats)
             candidates = penex_trials(study.recipe.learning_rate)[: budget.trials]

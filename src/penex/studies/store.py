@@ -84,7 +84,9 @@ def open_store(folder: Path, request: dict[str, Any]) -> Iterator[Store]:
         write_json(manifest, run)
         yield Store(folder, run)
     finally:
-        unused = is_new and _contents(folder) <= {"run.json"}
+        # Only features that took long to make are worth keeping without a fit.
+        kept = {"run.json"} if any(folder.glob("cache/*.npy")) else {"run.json", "cache"}
+        unused = is_new and _contents(folder) <= kept
         lock.release()
         if unused:
             shutil.rmtree(folder)
@@ -116,9 +118,7 @@ def _saved_run(folder: Path, request: dict[str, Any]) -> dict[str, Any] | None:
         shutil.rmtree(folder / "cache", ignore_errors=True)
         return None
     what = changed[0] if changed[0] in ("command", "data") else "--" + changed[0].replace("_", "-")
-    raise InputError(
-        f"{folder} holds a run with different {what}, and is never overwritten; choose another --out."
-    )
+    raise InputError(f"{folder} holds a run with different {what}; choose another --out.")
 
 
 def _contents(folder: Path) -> set[str]:

@@ -6,7 +6,7 @@ from penex.errors import InputError
 
 
 def choose_device(name: str | None, small: bool = False) -> torch.device:
-    """The named device, or else a GPU if there is one. Small networks spread over CPU cores instead."""
+    """The named device, or else any GPU. `small` networks spread over CPU cores instead."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if name is None:
         return torch.device("cpu") if small or accelerator is None else accelerator

@@ -47,6 +47,10 @@ METHODS = {
 }
 
 
+# Worth trying when only alpha is tuned.
+ALPHAS = [0.1, -0.2, -0.4, -0.6]
+
+
 class Trial(NamedTuple):
     """All that differs between the fits of a study on one split."""
 

@@ -1,6 +1,7 @@
 """Networks that map a batch to logits of shape (members, rows, classes)."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -37,11 +38,11 @@ class StackedMLP(nn.Module):
         self.members, self.dropout = members, dropout
 
     def forward(self, features: Tensor) -> Tensor:
-        hidden = features.expand(self.members, -1, -1)
         # A ParameterList's own iterator costs as much as a small layer.
-        *layers, (last_weight, last_bias) = zip(
-            self.weights._parameters.values(), self.biases._parameters.values(), strict=True
-        )
+        weights: Any = self.weights._parameters.values()
+        biases: Any = self.biases._parameters.values()
+        *layers, (last_weight, last_bias) = zip(weights, biases, strict=True)
+        hidden = features.to(last_weight.dtype).expand(self.members, -1, -1)
         for weight, bias in layers:
             hidden = torch.baddbmm(bias, hidden, weight).relu_()
             if self.training and self.dropout:

@@ -1,6 +1,6 @@
 """Which network to train, and how: every default in one place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
@@ -22,14 +22,21 @@ class Recipe:
         return self.network == "mlp"
 
 
-def mlp(rows: int) -> Recipe:
-    """For tables and frozen features. `rows` is the number of training rows."""
-    batch_size = 64 if rows < 1500 else 128 if rows < 8000 else 256
-    return Recipe("mlp", _epochs(rows, 200_000, 15, 60), batch_size, 6e-3, 0.05, 0.1, (128, 128))
+MLP = Recipe("mlp", 40, 128, 1e-2, 0.05, 0.1, (128, 128))
 
 
-def conv(rows: int) -> Recipe:
-    return Recipe("conv", _epochs(rows, 24_000, 12, 40), 64, 3e-3, 0.05, 0.0, (32, 64, 128))
+def mlp(rows: int, effort: int = 1) -> Recipe:
+    """For tables and frozen features, given the number of training rows.
+
+    A final model can afford more `effort` than each of a comparison's many fits.
+    """
+    batch_size = 32 if rows < 200 else 64 if rows < 500 else 128 if rows < 8000 else 256
+    return replace(MLP, epochs=effort * _epochs(rows, 160_000, 12, 40), batch_size=batch_size)
+
+
+def conv(rows: int, effort: int = 1) -> Recipe:
+    epochs = effort * _epochs(rows, 24_000, 12, 40)
+    return Recipe("conv", epochs, 64, 3e-3, 0.05, widths=(32, 64, 128))
 
 
 def fine_tuning(rows: int, backbone: str) -> Recipe:

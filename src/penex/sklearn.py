@@ -1,0 +1,219 @@
+"""PENEX as a scikit-learn classifier."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from penex.errors import InputError, needs_extra
+
+with needs_extra("sklearn", "penex.sklearn"):
+    import pandas as pd
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+    from sklearn.utils._param_validation import Interval, StrOptions
+    from sklearn.utils.class_weight import compute_class_weight
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+    from penex.data.dataset import Split
+    from penex.models.ensemble import DIVERGED, Ensemble, Member, best_trial, prepare
+    from penex.models.weighting import merge_copies, split_weighted
+
+from penex.training import recipes
+from penex.training.loop import train
+from penex.training.methods import ALPHAS, Trial
+
+_COUNT = Interval(Integral, 1, None, closed="left")
+_NUMBERS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """An ensemble of MLPs trained with the PENEX loss.
+
+    It scales numbers, encodes a DataFrame's categories and dates, and allows missing values.
+    Each member holds out another fifth of the rows, on which it stops early and is calibrated,
+    and together they choose alpha.
+
+    Args:
+        alpha: A number above -1, or "auto" to try several of either sign.
+        hidden_layer_sizes: The width of each hidden layer.
+        n_members: How many networks to average.
+        max_epochs: Passes over the training rows. By default this depends on their number.
+        batch_size: Rows in a step. By default this depends on their number.
+        learning_rate: AdamW's peak learning rate.
+        dropout: The share of hidden units to drop.
+        early_stopping: If False, every member trains on all rows for all epochs, uncalibrated,
+            and `alpha` must be a number.
+        class_weight: "balanced", or a weight for each label.
+        random_state: Fixes the splits, initial weights and batch order.
+
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`'s columns.
+        alpha_: The alpha in use.
+        n_iter_: The most epochs that a member trained for.
+
+    Example:
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True)
+        >>> classifier = PENEXClassifier(random_state=0).fit(X[::2], y[::2])
+        >>> classifier.score(X[1::2], y[1::2]) > 0.9
+        True
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "alpha": [StrOptions({"auto"}), Interval(Real, -1, None, closed="neither")],
+        "hidden_layer_sizes": ["array-like", _COUNT],
+        "n_members": [_COUNT],
+        "max_epochs": [_COUNT, None],
+        "batch_size": [_COUNT, None],
+        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+        "dropout": [Interval(Real, 0, 1, closed="left")],
+        "early_stopping": ["boolean"],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        alpha: float | str = "auto",
+        *,
+        hidden_layer_sizes: Sequence[int] = recipes.MLP.widths,
+        n_members: int = 5,
+        max_epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float = recipes.MLP.learning_rate,
+        dropout: float = recipes.MLP.dropout,
+        early_stopping: bool = True,
+        class_weight: Mapping[Any, float] | str | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.n_members = n_members
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.dropout = dropout
+        self.early_stopping = early_stopping
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train. A row's weight acts as its number of copies."""
+        self._validate_params()
+        if self.alpha == "auto" and not self.early_stopping:
+            raise ValueError(
+                "alpha='auto' needs early_stopping=True, as it is chosen on held-out rows"
+            )
+        y = validate_data(self, y=y)
+        frame = self._frame(X, reset=True)
+        check_consistent_length(frame, y)
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class; a classifier needs at least two")
+
+        examples = merge_copies(frame, labels, self._weights(y, labels, sample_weight))
+        seed = check_random_state(self.random_state).randint(2**30)
+        if self.early_stopping:
+            examples, splits = split_weighted(examples, self.n_members, seed)
+        else:  # a few training rows stand in for validation, to notice divergence
+            rows, labels = np.arange(len(examples)), examples["label"].to_numpy()
+            splits = [
+                Split(0, seed + n, rows, rows[:16], rows[:0], labels) for n in range(self.n_members)
+            ]
+        self._train(frame.iloc[examples["row"]], examples["weight"].to_numpy(), splits)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        check_is_fitted(self, "_ensemble")
+        return self._ensemble.probabilities(self._frame(X, reset=False))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _train(
+        self, frame: pd.DataFrame, weights: NDArray[np.float64], splits: list[Split]
+    ) -> None:
+        recipe, classes = self._recipe(len(splits[0].train)), len(self.classes_)
+        alphas = ALPHAS if self.alpha == "auto" else [float(self.alpha)]
+        trials = [Trial.penex(self.learning_rate, alpha) for alpha in alphas]
+        encoders, fits = [], []
+        for split in splits:
+            encoder, examples, _ = prepare(frame, split, classes, recipe)
+            examples = replace(
+                examples, weights=weights[np.concatenate([split.train, split.validation])]
+            )
+            encoders.append(encoder)
+            fits.append(train(recipe, examples, trials, split.seed, torch.device("cpu")))
+
+        best = best_trial([[fit.history for fit in member] for member in fits])
+        members, self.alpha_, self.n_iter_ = [], alphas[best], 0
+        for encoder, fit in zip(encoders, (member[best] for member in fits), strict=True):
+            kept, temperature = (
+                (fit.best, fit.history.temperature) if self.early_stopping else (fit.last, 1)
+            )
+            if kept is None:
+                raise InputError(DIVERGED)
+            members.append(Member.of(recipe, classes, kept, temperature, encoder))
+            members[-1].network.double()  # so that a row's prediction does not depend on its batch
+            self.n_iter_ = max(self.n_iter_, len(fit.history.log_losses))
+        self._ensemble = Ensemble(recipe, members)
+
+    def _recipe(self, rows: int) -> recipes.Recipe:
+        usual = recipes.mlp(rows, effort=2)
+        epochs = self.max_epochs or usual.epochs
+        widths = tuple(np.atleast_1d(self.hidden_layer_sizes).tolist())
+        if not all(isinstance(width, int) and width > 0 for width in widths):
+            raise ValueError(f"hidden_layer_sizes must be positive integers, not {widths}")
+        return replace(
+            usual,
+            widths=widths,
+            epochs=epochs,
+            batch_size=self.batch_size or usual.batch_size,
+            dropout=self.dropout,
+            patience=max(10, epochs // 3) if self.early_stopping else None,
+        )
+
+    def _weights(
+        self, y: Any, labels: NDArray[np.int64], sample_weight: Any
+    ) -> NDArray[np.float64]:
+        weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
+        with np.errstate(divide="ignore"):  # a class may have no weight
+            by_class = compute_class_weight(
+                self.class_weight, classes=self.classes_, y=y, sample_weight=weights
+            )
+        weights = weights * np.nan_to_num(by_class, posinf=0)[labels]
+        if not weights.any():
+            raise ValueError("all weights are zero, which leaves no class to learn")
+        return weights
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        """Columns by position, each of the type that it had in training."""
+        if reset:
+            dtypes = X.dtypes if isinstance(X, pd.DataFrame) else ()
+            kinds = {place: dtype.kind for place, dtype in enumerate(dtypes)}
+            self._other_kinds = {place: kind for place, kind in kinds.items() if kind in "OM"}
+        if not self._other_kinds:
+            return pd.DataFrame(validate_data(self, X, reset=reset, **_NUMBERS))
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        frame = pd.DataFrame(X).set_axis(range(self.n_features_in_), axis=1).reset_index(drop=True)
+        for place in frame:
+            if place not in self._other_kinds:
+                frame[place] = check_array(frame[[place]], input_name="X", **_NUMBERS)[:, 0]
+            elif self._other_kinds[place] == "M":
+                frame[place] = pd.to_datetime(frame[place], utc=True).dt.tz_localize(None)
+            else:
+                frame[place] = frame[place].astype("str").astype("category")
+        return frame

@@ -1,0 +1,135 @@
+import csv
+import io
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+import samples
+
+from penex.cli import main
+from penex.cli.predictions import write_csv
+
+CLASSES = ("=1+1", "<b>, [red]", "-1")
+
+
+@pytest.fixture
+def penex(tmp_path, monkeypatch, capsysbinary):
+    """Runs the command line in this process, beside a table. Returns its exit status and output."""
+    monkeypatch.chdir(tmp_path)
+    samples.table(classes=CLASSES).to_csv("data.csv", index=False)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["penex", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, capsysbinary.readouterr().out.decode()
+
+    return run
+
+
+def test_inspect(penex):
+    status, shown = penex("inspect data.csv")
+    assert status == 0
+    assert "<b>, [red]" in shown
+    description = json.loads(penex("inspect data.csv --json --drop noise")[1])
+    assert description["rows"] == 300
+    assert (
+        description["classes"] == samples.table(classes=CLASSES)["label"].value_counts().to_dict()
+    )
+    assert description["columns"] == {"size": "number", "colour": "category"}
+
+
+def test_fit_then_predict(penex):
+    assert penex("fit data.csv --out model --epochs 8 --trials 1")[0] == 0
+    status, written = penex("predict model data.csv")
+    rows = list(csv.DictReader(io.StringIO(written)))
+    assert status == 0
+    truth = samples.table(classes=("'=1+1", *CLASSES[1:]))["label"]
+    assert ([row["prediction"] for row in rows] == truth).mean() > 0.97
+    assert all(
+        sum(float(row[f"p_{name}"]) for name in CLASSES) == pytest.approx(1, abs=1e-5)
+        for row in rows
+    )
+
+
+@pytest.mark.parametrize("name", ["plain.png", "a,b.png", 'q".png', "a;=1.png", "é.png"])
+def test_file_names_survive_the_csv(name):
+    frames = [
+        pd.DataFrame({"file": [each], "prediction": ["x"], "p_x": [1.0]}) for each in ("@a", name)
+    ]
+    write_csv(frames, file := io.BytesIO())
+    assert pd.read_csv(io.BytesIO(file.getvalue()))["file"].tolist() == ["'@a", name]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("compare data.csv --target lable", "label"),
+        ("compare data.csv --target size", "continuous"),
+        ("compare missing.csv", "missing.csv"),
+        ("compare data.csv --trials 99", "--trials must be from 1 to 12"),
+        ("compare data.csv --label-noise 20", "--label-noise"),
+        ("compare data.csv --device abacus", "--device abacus is not available"),
+        ("compare data.csv --scheduler nonsense://127.0.0.1:1", "No Dask scheduler"),
+        ("fit data.csv --out data.csv", "already exists"),
+        ("predict . data.csv", "is not a model"),
+    ],
+)
+def test_a_mistake_gets_one_line(penex, tmp_path, line, cause):
+    message, shown = penex(line)
+    assert cause in message
+    assert "\n" not in message
+    assert not shown
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["data.csv"]
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "penex", "compare", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--label-noise" in done.stdout
+    assert not any(f" {name}\n" in done.stderr for name in ("torch", "numpy", "pandas"))
+
+
+def test_resumes_after_a_full_disk_an_interrupt_and_a_kill(penex, tmp_path):
+    line = "compare data.csv --epochs 10 --trials 6 --seeds 2 --out run"
+    command = [sys.executable, "-m", "penex", *line.split()]
+
+    def fits():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("run/fits/*.safetensors")}
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    full = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_file_size)
+    assert full.returncode == 1
+    assert "File too large" in full.stderr
+    assert "Traceback" not in full.stderr
+
+    for stop, status in [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]:
+        before = fits()
+        with subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, start_new_session=True
+        ) as run:
+            while fits() == before and run.poll() is None:
+                time.sleep(0.01)
+            (os.killpg if stop == signal.SIGINT else os.kill)(run.pid, stop)
+            # The pipe closes only when the workers have ended too.
+            assert "Traceback" not in run.communicate(timeout=60)[1]
+        assert run.returncode == status
+
+    before = fits()
+    status, shown = penex(line)
+    assert status == 0
+    assert "Verdict:" in shown
+    assert before.items() < fits().items()
+    assert penex(line.replace("run", "straight"))[0] == 0
+    resumed, straight = (
+        json.loads((tmp_path / name / "results.json").read_text()) for name in ("run", "straight")
+    )
+    assert resumed["protocols"] == straight["protocols"]

@@ -1,0 +1,89 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_iris, make_blobs, make_classification
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from penex.sklearn import PENEXClassifier
+
+QUICK = {"n_members": 2, "max_epochs": 12, "hidden_layer_sizes": (32,), "random_state": 0}
+
+
+@parametrize_with_checks(
+    [PENEXClassifier(0.1, n_members=1, max_epochs=6, hidden_layer_sizes=(32,), learning_rate=0.05)]
+)
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+def test_works_in_a_pipeline_a_search_and_a_calibration():
+    X, y = load_iris(return_X_y=True)
+    pipeline = make_pipeline(PCA(3), PENEXClassifier(**QUICK))
+    search = GridSearchCV(pipeline, {"penexclassifier__alpha": [-0.3, 0.1]}, cv=2).fit(X, y)
+    assert search.best_score_ > 0.7
+    assert CalibratedClassifierCV(PENEXClassifier(**QUICK), cv=2).fit(X, y).score(X, y) > 0.8
+
+
+def test_mixed_frame_with_string_labels_and_a_class_of_one():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({
+        "colour": random.choice(["red", "blue", None], 400),
+        "size": 1e6 * random.normal(size=400),
+        "seen": pd.to_datetime(random.integers(900, size=400), unit="D", utc=True),
+    })  # fmt: skip
+    y = np.where((frame["colour"] == "red") ^ (frame["size"] > 0), "yes", "no").astype(object)
+    y[0], frame.loc[1, "size"] = "rare", np.nan
+    model = PENEXClassifier(n_members=2, random_state=0).fit(frame[:300], y[:300])
+    assert list(model.classes_) == ["no", "rare", "yes"]
+    assert model.score(frame[300:], y[300:]) > 0.9
+    unseen = model.predict_proba(frame[:3].assign(colour="green"))
+    np.testing.assert_allclose(unseen.sum(1), 1)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict(frame), model.predict(frame)
+    )
+
+
+def test_few_distinct_inputs_are_all_learned():
+    X = np.random.default_rng(0).integers(2, size=(500, 2))
+    y = X[:, 0] ^ X[:, 1]
+    assert PENEXClassifier(**QUICK).fit(X, y).score(X, y) == 1
+
+
+def test_weights_move_the_probabilities_as_copies_would():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(2000, 2)), random.integers(2, size=2000)
+    by_class = PENEXClassifier(class_weight={0: 1, 1: 3}, **QUICK).fit(X, y).predict_proba(X)
+    by_row = PENEXClassifier(**QUICK).fit(X, y, sample_weight=1 + 2 * y).predict_proba(X)
+    np.testing.assert_array_equal(by_class, by_row)
+    assert by_row[:, 1].mean() == pytest.approx(0.75, abs=0.05)
+
+
+def test_noisy_labels_get_a_negative_alpha():
+    X, y = make_blobs(800, 20, centers=5, cluster_std=6, random_state=0)
+    noisy = np.where(np.arange(800) % 3 == 0, np.random.default_rng(0).integers(5, size=800), y)
+    model = PENEXClassifier(n_members=2, random_state=0).fit(X, noisy)
+    assert model.alpha_ < 0
+    assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("early_stopping", [True, False])
+def test_a_huge_learning_rate_is_named_as_the_cause(early_stopping):
+    X, y = make_classification(random_state=0)
+    with pytest.raises(ValueError, match="diverged; lower the learning rate"):
+        PENEXClassifier(0.1, learning_rate=1e6, early_stopping=early_stopping, **QUICK).fit(X, y)
+
+
+def test_torch_state_is_left_alone():
+    X, y = make_classification(random_state=0)
+    state, threads = torch.get_rng_state(), torch.get_num_threads()
+    with torch.no_grad():
+        PENEXClassifier(**QUICK).fit(X, y).predict(X)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert torch.get_num_threads() == threads
