@@ -147,11 +147,11 @@ LANGUAGE_MODELS = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"]
 RUNS = {
     rates: [
         run
-        for data, seeds in [("satimage", 3), ("letter", 3), ("cifar10", 2)]
+        for data, seeds in [("satimage", 3), ("letter", 3), ("cifar10", 1)]
         for name, values in RATES.items()
         for run in grid(seed=range(seeds), data=[data], optimizer=[name], rate=values, loss=PAIR)
     ],
-    gain: grid(seed=range(2), batch=[64, 8], loss=TRIO),
+    gain: grid(seed=[0], batch=[64, 8], loss=TRIO) + grid(seed=[1], batch=[64, 8], loss=TRIO[1:]),
     language: grid(seed=[0], name=LANGUAGE_MODELS, loss=TRIO),
     vision: grid(seed=range(3), name=["microsoft/resnet-18"], loss=PAIR),
 }
