@@ -72,7 +72,9 @@ def report(pool, rows, columns, classes):
     plain(recipe, examples, trials[0])
 
     ours, peaks = timed(lambda: list(pool.map(run, STACKS)))
-    alone, _ = timed(lambda: [train(recipe, examples, [each], 0, torch.device("cpu")) for each in trials])
+    alone, _ = timed(
+        lambda: [train(recipe, examples, [each], 0, torch.device("cpu")) for each in trials]
+    )
     usual, _ = timed(lambda: [plain(recipe, examples, each) for each in trials])
     print(
         f"{rows} x {columns}, {classes} classes, {len(trials)} fits: stacked {ours:.1f} s; "

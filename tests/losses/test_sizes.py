@@ -17,8 +17,9 @@ from losses.harness import (
 
 from penex import penex_loss
 from penex.kernels.dense import _HUGE_BYTES, SAFE_EXPONENT
-from penex.losses.eager import _BLOCK_ELEMENTS, _NUMPY_ROWS
+from penex.losses.eager import _NUMPY_ROWS
 from penex.losses.small import _MAX_ELEMENTS
+from penex.losses.soft import _BLOCK_ELEMENTS
 
 
 @pytest.mark.parametrize(
@@ -54,9 +55,12 @@ def test_rows_in_numpy_or_torch(rows, kind, offset):
     "shape", [(2 * _BLOCK_ELEMENTS // 1000, 1001), (2, _BLOCK_ELEMENTS), (2, 21, 7, 1003)]
 )
 @pytest.mark.parametrize("soft", [False, True])
-def test_many_blocks_of_soft_targets(shape, soft):
+@pytest.mark.parametrize("alpha", [0.01, 0.1], ids=["in blocks", "factored"])
+def test_large_soft_targets(shape, soft, alpha):
     logits, target = problem(shape, soft=soft, ignored=0.2, dtype=np.float32)
-    assert_conforms(eager, logits, target, label_smoothing=0.1, weight=uneven(shape[1]))
+    assert_conforms(
+        eager, logits, target, alpha=alpha, label_smoothing=0.1, weight=uneven(shape[1])
+    )
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

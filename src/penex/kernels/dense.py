@@ -32,9 +32,7 @@ def try_exponentiate(
     lowest, highest = (extreme.item() / temperature for extreme in picked.aminmax())
     if not (lowest > -SAFE_EXPONENT and highest < SAFE_EXPONENT):
         return None
-    sums = _fill(
-        buffer, logits if logits.dtype == buffer.dtype else buffer.copy_(logits), dim, temperature
-    )
+    sums = fill(buffer, logits, 1 / temperature).sum(dim, keepdim=True)
     return sums if sums.max().item() < math.exp(SAFE_EXPONENT) else None
 
 
@@ -53,10 +51,11 @@ def exponentiate(
         if not (logits.is_cpu and maxima.isfinite().all()):
             buffer.masked_fill_(mass == 0, 0)
         maxima.masked_fill_(mass == 0, 0)
-    return _fill(buffer, buffer, dim, temperature), maxima
+    return fill(buffer, buffer, 1 / temperature).sum(dim, keepdim=True), maxima
 
 
-def _fill(buffer: Tensor, logits: Tensor, dim: int, temperature: float) -> Tensor:
-    # On a CPU exp2 is twice as fast as exp.
-    torch.mul(logits, 1 / (math.log(2) * temperature), out=buffer)
-    return buffer.exp2_().sum(dim, keepdim=True)
+def fill(buffer: Tensor, logits: Tensor, factor: float) -> Tensor:
+    """Set `buffer` to `exp(factor * logits)`, through exp2, which is twice as fast on a CPU."""
+    if logits.dtype != buffer.dtype:
+        logits = buffer.copy_(logits)
+    return torch.mul(logits, factor / math.log(2), out=buffer).exp2_()

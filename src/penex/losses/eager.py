@@ -9,13 +9,12 @@ from torch import Tensor
 from penex.kernels.dense import empty_like, exponentiate, try_exponentiate
 from penex.losses.batch import Array, Batch
 from penex.losses.rule import Rule, identity
+from penex.losses.soft import attract_softly
 from penex.losses.targets import Targets, pick, working_dtype
 from penex.losses.traced import fresh_gradient, needs_tracing, traced_loss
 
 # Up to here NumPy's cheaper calls beat torch's threads on the values that a row has one of.
 _NUMPY_ROWS = 8192
-# Soft targets are worked through in blocks whose temporaries stay in a CPU's cache.
-_BLOCK_ELEMENTS = 1 << 18
 
 
 def can_run_eagerly(logits: Tensor, *constants: Tensor | None) -> bool:
@@ -58,9 +57,9 @@ class EagerLoss(torch.autograd.Function):
         def attract(normalizers: Array) -> tuple[Array, Array]:
             if pulls is None:
                 return rule.exponential(batch, normalizers - scores, batch.mass)
-            values = tensor(normalizers + xp.zeros_like(log_sums))
-            _attract_in_blocks(logits, targets, rule, values, pulls)
-            return view(values), view(pulls.sum(dim, keepdim=True))
+            normalizers = tensor(normalizers + xp.zeros_like(log_sums))
+            values, pull = attract_softly(logits, targets, rule, normalizers, pulls)
+            return view(values), view(pull)
 
         values, push, pull = rule.rows(batch, log_sums, attract)
         ctx.save_for_backward(logits, exps, pulls, *targets)
@@ -86,22 +85,6 @@ class EagerLoss(torch.autograd.Function):
         if pulls is None:
             return gradient.scatter_add_(rule.dim, targets.classes, ctx.pull * -scale), None, None
         return gradient.addcmul_(pulls, scale, value=-1), None, None
-
-
-def _attract_in_blocks(
-    logits: Tensor, targets: Targets, rule: Rule, values: Tensor, pulls: Tensor
-) -> None:
-    """Turn `values` from normalisers into values, and fill `pulls` with every class's slope."""
-    assert targets.weights is not None
-    axis = max(range(values.ndim), key=values.size)
-    count = min(1 + logits.numel() // _BLOCK_ELEMENTS, values.size(axis)) if logits.is_cpu else 1
-    batch = Batch(torch, values.numel(), None, logits.is_cpu)
-    blocks = (whole.chunk(count, axis) for whole in (logits, targets.weights, values, pulls))
-    for block, weights, block_values, block_pulls in zip(*blocks, strict=True):
-        scores = rule.finite_scores(batch, block.to(pulls.dtype))
-        terms, slopes = rule.exponential(batch, block_values - scores, weights)
-        block_values.copy_(terms.sum(rule.dim, keepdim=True))
-        block_pulls.copy_(slopes)
 
 
 def _to_numpy(tensor: Any) -> Array:

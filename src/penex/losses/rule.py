@@ -105,9 +105,7 @@ class Rule(NamedTuple):
         if abs(alpha) < 1e-20:  # the limit at 0, and float32 could not tell the difference
             weights = xp.ones_like(gaps) if weights is None else weights
             return weights * gaps, weights
-        # The tail begins beyond any class that is a thousandth as likely as the likeliest.
-        tail = abs(alpha) * math.log(self.classes) + max(1, 7 * alpha / (1 + alpha))
-        exponents = alpha * gaps
+        exponents, tail = alpha * gaps, self.tail()
         within = batch.on_host and batch.max(exponents) <= tail
         capped = exponents if within else exponents.clip(max=tail)
         growth = xp.expm1(capped) if weights is None else weights * xp.expm1(capped)
@@ -115,6 +113,10 @@ class Rule(NamedTuple):
         if not within:
             growth = growth + slopes * (exponents - capped)
         return growth * (1 / alpha), slopes
+
+    def tail(self) -> float:
+        """The top exponent, beyond any class that is a thousandth as likely as the likeliest."""
+        return abs(self.alpha) * math.log(self.classes) + max(1, 7 * self.alpha / (1 + self.alpha))
 
     def gradient_scale(self, count: Array) -> Array:
         """The factor on the rows' gradients, given the divisor of the mean."""

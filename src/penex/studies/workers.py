@@ -1,5 +1,6 @@
 """Where tasks run: in processes on this machine, or on a Dask cluster."""
 
+import logging
 import os
 import signal
 import threading
@@ -27,8 +28,8 @@ class LocalWorkers:
         """A task that runs `alone`, on a GPU or a large network, gets every core."""
         cores = loky.cpu_count()
         self.count = options.workers or (1 if alone else min(cores, _MOST_WORKERS))
-        self.threads = max(1, cores // self.count) if alone else 1
-        self._arguments = features.absolute(), options.device, self.threads
+        threads = max(1, cores // self.count) if alone else 1
+        self._arguments = features.absolute(), options.device, threads
 
     def run(self, tasks: Sequence[Task], deadline: float | None) -> Iterator[tuple[int, Record]]:
         """Each task's position and record, as they finish. What misses the deadline is dropped."""
@@ -48,9 +49,9 @@ class LocalWorkers:
 
 
 class ClusterWorkers:
-    threads = 1
-
     def __init__(self, client: Any, options: Fitting, features: Path) -> None:
+        if not client.nthreads():
+            logging.getLogger("penex").warning("Waiting for a worker to join the cluster.")
         self.count = max(1, len(client.nthreads()))
         self._pool, self._device = client.get_executor(pure=False), options.device
         # As a task's result, unlike scattered data, it outlives the worker that holds it.
@@ -59,9 +60,16 @@ class ClusterWorkers:
             self._features = client.submit(_identity, read_features(features), pure=False)
 
     def run(self, tasks: Sequence[Task], deadline: float | None) -> Iterator[tuple[int, Record]]:
+        from distributed import KilledWorker
+
         pending = [self._pool.submit(task.run, self._features, self._device, 1) for task in tasks]
         try:
             yield from _finished(pending, deadline)
+        except (KilledWorker, futures.CancelledError):
+            raise InputError(
+                "The cluster lost its scheduler, or one fit killed several workers, most likely "
+                "for lack of memory; see to that, and the same command carries on."
+            ) from None
         finally:
             for future in pending:
                 future.cancel()

@@ -1,0 +1,50 @@
+"""The pull of targets that have a weight on every class, without large temporaries."""
+
+import torch
+from torch import Tensor
+
+from penex.kernels.dense import SAFE_EXPONENT, fill
+from penex.losses.batch import Batch
+from penex.losses.rule import Rule
+from penex.losses.targets import Targets
+
+# A block's temporaries stay in a CPU's cache.
+_BLOCK_ELEMENTS = 1 << 18
+# Nearer to 0, `exp(x) - 1` loses too many digits to stand in for `expm1(x)`.
+_LEAST_ALPHA = 0.05
+
+
+def attract_softly(
+    logits: Tensor, targets: Targets, rule: Rule, normalizers: Tensor, pulls: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each row's value and pull, as `Rule.rows` asks. Fills `pulls` with every class's slope."""
+    assert targets.weights is not None
+    alpha, dim = rule.alpha, rule.dim
+    if _is_plain_exponential(logits, rule, normalizers):
+        fill(pulls, logits, -alpha / (1 + alpha)).mul_(targets.weights)
+        pull = pulls.mul_((alpha * normalizers).exp()).sum(dim, keepdim=True)
+        return (pull - targets.mass) / alpha, pull
+
+    values = torch.empty_like(normalizers)
+    axis = max(range(values.ndim), key=values.size)
+    count = min(1 + logits.numel() // _BLOCK_ELEMENTS, values.size(axis)) if logits.is_cpu else 1
+    batch = Batch(torch, values.numel(), None, logits.is_cpu)
+    wholes = logits, targets.weights, normalizers, values, pulls
+    for block, weights, block_normalizers, block_values, block_pulls in zip(
+        *(whole.chunk(count, axis) for whole in wholes), strict=True
+    ):
+        scores = rule.finite_scores(batch, block.to(pulls.dtype))
+        terms, slopes = rule.exponential(batch, block_normalizers - scores, weights)
+        block_values.copy_(terms.sum(dim, keepdim=True))
+        block_pulls.copy_(slopes)
+    return values, pulls.sum(dim, keepdim=True)
+
+
+def _is_plain_exponential(logits: Tensor, rule: Rule, normalizers: Tensor) -> bool:
+    """Whether no class reaches the tail, and the exponential splits safely into two factors."""
+    if not logits.is_cpu or abs(rule.alpha) < _LEAST_ALPHA:
+        return False
+    by_class = [-rule.alpha / (1 + rule.alpha) * extreme.item() for extreme in logits.aminmax()]
+    by_row = [rule.alpha * extreme.item() for extreme in normalizers.aminmax()]
+    moderate = all(abs(exponent) < SAFE_EXPONENT for exponent in by_class + by_row)
+    return moderate and max(by_class) + max(by_row) <= rule.tail()
