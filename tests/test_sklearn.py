@@ -1,4 +1,5 @@
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,23 @@ def test_mixed_frame_with_string_labels_and_a_class_of_one():
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(model)).predict(frame), model.predict(frame)
     )
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda x: x.astype(object).where(x.index > 0, pd.NA),
+        lambda x: x.map(Decimal),
+        lambda x: pd.to_datetime(1000 * x, unit="D").dt.date,
+        lambda x: pd.to_datetime(1000 * x, unit="D").dt.date.astype("date32[pyarrow]"),
+        lambda x: (x > 5).map({True: "a", False: "b"}).convert_dtypes(dtype_backend="pyarrow"),
+        lambda x: x.round().astype("Int64").where(x.index > 0),
+    ],
+)
+def test_a_column_is_read_by_what_it_holds(convert):
+    y = np.arange(120) % 2
+    X = convert(pd.Series(10 * y + np.random.default_rng(0).normal(size=120))).to_frame("x")
+    assert PENEXClassifier(0.1, **QUICK).fit(X[:90], y[:90]).score(X[90:], y[90:]) > 0.9
 
 
 def test_few_distinct_inputs_are_all_learned():

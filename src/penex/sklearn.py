@@ -202,18 +202,33 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """Columns by position, each of the type that it had in training."""
         if reset:
-            dtypes = X.dtypes if isinstance(X, pd.DataFrame) else ()
-            kinds = {place: dtype.kind for place, dtype in enumerate(dtypes)}
-            self._other_kinds = {place: kind for place, kind in kinds.items() if kind in "OM"}
+            columns = X.items() if isinstance(X, pd.DataFrame) else ()
+            kinds = (_kind(column) for _, column in columns)
+            self._other_kinds = {place: kind for place, kind in enumerate(kinds) if kind}
         if not self._other_kinds:
             return pd.DataFrame(validate_data(self, X, reset=reset, **_NUMBERS))
         validate_data(self, X, reset=reset, skip_check_array=True)
         frame = pd.DataFrame(X).set_axis(range(self.n_features_in_), axis=1).reset_index(drop=True)
         for place in frame:
-            if place not in self._other_kinds:
-                frame[place] = check_array(frame[[place]], input_name="X", **_NUMBERS)[:, 0]
-            elif self._other_kinds[place] == "M":
-                frame[place] = pd.to_datetime(frame[place], utc=True).dt.tz_localize(None)
+            kind, column = self._other_kinds.get(place), frame[place]
+            if kind == "category":
+                frame[place] = column.astype("str").astype("category")
+            elif kind == "date":
+                dates = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+                frame[place] = dates.astype("datetime64[us]")
             else:
-                frame[place] = frame[place].astype("str").astype("category")
+                if column.dtype.kind == "O":
+                    column = column.astype(object).where(column.notna(), np.nan)
+                frame[place] = check_array(column.to_frame(), input_name="X", **_NUMBERS)[:, 0]
         return frame
+
+
+def _kind(column: pd.Series) -> str | None:
+    """None for plain numbers. Databases and Arrow hand over numbers and dates as objects."""
+    if column.dtype.kind not in "OUSM":
+        return None
+    held = pd.api.types.infer_dtype(column)
+    if column.dtype.kind == "M" or held in ("date", "datetime"):
+        return "date"
+    numbers = "integer", "floating", "mixed-integer-float", "decimal"
+    return "number" if held in numbers else "category"
