@@ -161,3 +161,22 @@ def test_a_folder_of_texts(write, tmp_path):
     assert (dataset.kind, dataset.duplicates) == ("text", 1)
     (batch,) = stream(tmp_path / "mail/ham", schema(dataset))
     assert batch.names == ["1.txt", "2"]
+
+
+def test_names_that_are_not_unicode(pets):
+    (pets / "cat/00.PNG").rename(pets / "cat/caf\udce9.png")
+    (pets / "dog").rename(pets / "d\udcf6g")
+    dataset = load(pets)
+    assert dataset.classes == ["cat", r"d\xf6g"]
+    (batch,) = stream(pets, schema(dataset))
+    assert batch.names[5] == dataset.row_names[5] == r"cat/caf\xe9.png"
+    assert not batch.unreadable
+
+
+def test_parts_are_not_taken_for_classes(pets):
+    (pets / "cat").rename(pets / "steam_train")
+    (pets / "dog").rename(pets / "toy_train")
+    assert load(pets).classes == ["steam_train", "toy_train"]
+    (pets / "steam_train").rename(pets / "toy_test")
+    with pytest.raises(InputError, match="look like parts of a split"):
+        load(pets)

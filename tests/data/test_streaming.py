@@ -77,3 +77,10 @@ def test_mistakes(frame, tmp_path):
         new(tmp_path, dataset)
     with pytest.raises(InputError, match="trained on images"):
         stream(frame, schema(load(np.zeros((2, 8, 8)), target=[0, 1])))
+
+
+def test_short_rows_come_in_bounded_pieces(frame):
+    trained = schema(load(frame[["count", "label"]]))
+    pieces = [batch.inputs for batch in stream(pd.DataFrame({"count": range(120_000)}), trained)]
+    assert max(map(len, pieces)) <= 50_000
+    assert pd.concat(pieces)["count"].tolist() == list(range(120_000))

@@ -179,3 +179,14 @@ def test_data_in_memory(frame):
         load(frame, target=[0, 1])
     with pytest.raises(InputError, match="no labels"):
         load(np.ones((3, 2)))
+
+
+def test_the_test_file_may_lack_or_blank_what_is_left_out(frame):
+    train = frame[:45].assign(id=range(45), outcome=frame["label"])
+    for test in frame[45:], frame[45:].assign(outcome=None):
+        assert set(load(train, test=test).left_out) == {"id", "outcome"}
+
+
+def test_groups_are_a_column(frame):
+    with pytest.raises(InputError, match="`groups` is the name of a column"):
+        load(frame, groups=np.arange(60) // 2)

@@ -65,6 +65,11 @@ class Category:
     def width(self) -> int:
         return len(self.levels) + self.flag_missing
 
+    def knows_none_of(self, column: pd.Series) -> bool:
+        """Whether the column has values, all unseen, as when "male" is now written "M"."""
+        found = _keys(column.dropna().unique()).to_pylist()
+        return bool(found) and len(self.levels) < MOST_LEVELS and not {*found} & {*self.levels}
+
     def write(self, column: pd.Series, out: NDArray[np.float32]) -> None:
         column = column.astype("category")
         known = pc.index_in(_keys(column.cat.categories), pa.array(self.levels, pa.string()))

@@ -20,6 +20,8 @@ def existing(source: str | os.PathLike[str]) -> Path:
     with reading(path):
         if not path.exists():
             raise InputError(f"There is no file or folder {str(path)!r}; check the path.")
+        if not (path.is_file() or path.is_dir()):  # penex reads a file more than once
+            raise InputError(f"{path} is a pipe or a device; save the data in a file first.")
         if path.is_file() and not path.stat().st_size:
             raise InputError(f"{path.name} is empty; save or export it again.")
     return path
@@ -40,6 +42,11 @@ def reading(path: Path) -> Iterator[None]:
 
 def reason(error: Exception) -> str:
     return " ".join(str(getattr(error, "strerror", None) or error).split())[:120]
+
+
+def printable(name: str) -> str:
+    """A file's name may hold bytes that are not Unicode, as after unzipping an old archive."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def open_text(path: Path) -> TextIO:

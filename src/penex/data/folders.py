@@ -1,5 +1,6 @@
 """Folders of images or of text files, one folder for each class."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import islice
@@ -9,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from penex.data.columns import listing
 from penex.data.dataset import Dataset, Kind
-from penex.data.files import open_text, reading, visible_files
+from penex.data.files import open_text, printable, reading, visible_files
 from penex.data.grouping import grouped
 from penex.data.labels import PART_WORDS, encode_labels
 from penex.data.limits import LIMITS, check_limits
@@ -48,7 +50,7 @@ def read_files(paths: Sequence[str], kind: Kind) -> tuple[Any, dict[int, str]]:
             with reading(path), open_text(path) as file:
                 texts[row] = unicodedata.normalize("NFC", file.read().strip())
         except InputError as error:
-            faults[row] = f"unreadable: {error}"
+            faults[row] = printable(f"unreadable: {error}")
     return texts, faults
 
 
@@ -73,8 +75,13 @@ def from_folder(folder: Path, test: Path | None) -> Dataset:
     if len(faults) == len(files):
         raise InputError(f"No file in {folder} can be read; {files[0].name} is {faults[0]}.")
     files = [file for row, file in enumerate(files) if row not in faults]
-    name, notes = folder.resolve().name, list[str]()
+    name, notes = printable(folder.resolve().name), list[str]()
     labels, classes = encode_labels(pa.array([file.label for file in files]), name, notes)
+    if _are_parts(classes):
+        raise InputError(
+            f"{listing(classes)} in {name} look like parts of a split, not classes; "
+            "lay the files out as train/CLASS/FILE and test/CLASS/FILE."
+        )
     dataset = Dataset(
         name=name,
         kind=kind,
@@ -90,15 +97,22 @@ def from_folder(folder: Path, test: Path | None) -> Dataset:
     return grouped(dataset)
 
 
+def _are_parts(names: list[str]) -> bool:
+    """True of "training_set" and "test_set", but not of "steam train" and "toy train"."""
+    found = (set(map(PART_WORDS.get, re.split(r"[\W_]", name.lower()))) - {None} for name in names)
+    parts = list(map(frozenset, found))
+    return all(parts) and len(set(parts)) > 1
+
+
 def _list(folder: Path, part: str, prefix: str) -> list[File]:
     """Files as class/name, or as part/class/name if there are classes in a training folder."""
     names = list(islice(visible_files(folder), LIMITS["files"] + 1))
     check_limits(folder.name, files=len(names))
-    steps = [name.split("/")[:-1] for name in names]
+    steps = [printable(name).split("/")[:-1] for name in names]
     has_parts = any(len(each) > 1 and PART_WORDS.get(each[0].lower()) == part for each in steps)
     files, root = [], folder.resolve()
     for name, folders in zip(names, steps, strict=True):
         own_part = PART_WORDS.get(folders.pop(0).lower()) if has_parts and folders else part
         label = folders[0] if own_part and folders else None
-        files.append(File(prefix + name, f"{root}/{name}", own_part or part, label))
+        files.append(File(printable(prefix + name), f"{root}/{name}", own_part or part, label))
     return files

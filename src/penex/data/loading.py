@@ -45,6 +45,9 @@ def load(
     `text`, `split` and `groups` name a column, and `drop`, `keep` and `categories` several.
     `decimal` ("." or ",") and `date_order` ("dmy" or "mdy") settle an ambiguous file.
     """
+    for role, named in {"text": text, "split": split, "groups": groups}.items():
+        if not isinstance(named, str | None):
+            raise InputError(f"`{role}` is the name of a column; put the values in the table.")
     labels = None if isinstance(target, str | int) else target
     column = None if target is None or labels is not None else str(target)
     lists = ([each] if isinstance(each, str) else tuple(each) for each in (drop, keep, categories))

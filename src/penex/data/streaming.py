@@ -1,7 +1,8 @@
 """New, unlabelled data: read piece by piece, and typed as the training data was."""
 
+import difflib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,14 @@ import pyarrow as pa
 from penex.data.arrays import Array, as_array, as_frame, read_npz
 from penex.data.columns import Sheet, find_column, kind_of, listing, typed_frame
 from penex.data.dataset import Batch, Dataset
-from penex.data.files import existing, visible_files
+from penex.data.files import existing, printable, visible_files
 from penex.data.folders import kind_of_file, read_files
 from penex.data.formats import chunks
-from penex.data.notation import Notation
+from penex.data.notation import Notation, fold
 from penex.errors import InputError
 
 BATCH_FILES = 256
+BATCH_ROWS = 50_000  # short rows grow a hundredfold, into features and probabilities
 SOURCES = {
     "table": "a table",
     "images": "an image, a folder of images or an array of them",
@@ -55,6 +57,8 @@ def stream(
             source, _ = [*read_npz(source).values()][-1]
     if not isinstance(source, Path | pd.DataFrame):
         array = as_array(source)
+        if kind == "images" and array.ndim == 3 and array.shape[2] in (1, 3, 4):
+            raise InputError(f"An array of shape {array.shape} is one image; put it in a list.")
         if kind == "images" and array.ndim > 2:
             return _images(array, schema)
         source = pd.DataFrame(array) if array.ndim == 2 else as_frame(array)
@@ -88,13 +92,28 @@ def _rows(
             if schema["kind"] == "text":
                 kinds = {_text_column(table, next(iter(kinds), "text"), name): "text"}
             header = dict.fromkeys(table.column_names)
+            _refuse_missing(kinds, header, name)
             needed = {find_column(column, header, name) for column in kinds}
         for column in needed - set(table.column_names):  # JSON records may omit a field
             table = table.append_column(column, pa.nulls(len(table)))
         sheet = Sheet(name, table, np.arange(start, start + len(table)), notation, start > 1)
         frame = typed_frame([sheet], kinds)
-        yield Batch(frame if schema["kind"] == "table" else frame.iloc[:, 0].to_numpy(object))
+        inputs = frame if schema["kind"] == "table" else frame.iloc[:, 0].to_numpy(object)
+        for first in range(0, len(inputs), BATCH_ROWS):
+            yield Batch(inputs[first : first + BATCH_ROWS])
         start += len(table)
+
+
+def _refuse_missing(needed: Collection[str], header: Collection[str], name: str) -> None:
+    present, wanted = ({fold(column): column for column in each} for each in (header, needed))
+    if missing := [column for key, column in wanted.items() if key not in present]:
+        nearest = difflib.get_close_matches(fold(missing[0]), present.keys() - wanted.keys(), 1)
+        hint = (
+            f"did you mean {present[nearest[0]]!r}?"
+            if nearest
+            else "the model needs every column that it was trained on, though cells may be empty."
+        )
+        raise InputError(f"{name} has no column {listing(missing)}; {hint}")
 
 
 def _text_column(table: pa.Table, trained: str, name: str) -> str:
@@ -126,4 +145,5 @@ def _files(source: Path, schema: Mapping[str, Any]) -> Iterator[Batch]:
     for start in range(0, len(names), BATCH_FILES):
         batch = names[start : start + BATCH_FILES]
         inputs, faults = read_files([str(folder / name) for name in batch], kind)
+        batch = list(map(printable, batch))
         yield Batch(inputs, batch, {batch[row]: fault for row, fault in faults.items()})

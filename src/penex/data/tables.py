@@ -164,12 +164,17 @@ def _inputs(
         text = longest
 
     if not text:
-        frame = typed_frame(sheets, {c: kind for c, kind in kinds.items() if kind != "text"})
-        suspects = screen(frame.drop(columns=[*roles.keep], errors="ignore"), labels)
+        # The training file comes first, alone: a test file may lack or blank such columns.
+        suspects: dict[str, str] = {}
+        for count in sorted({1, len(sheets)}):
+            wanted = {c: kind for c, kind in kinds.items() if kind != "text" and c not in suspects}
+            frame = typed_frame(sheets[:count], wanted)
+            unkept = frame.drop(columns=[*roles.keep], errors="ignore")
+            suspects |= screen(unkept, labels[: len(frame)])
         left_out |= {column: f"{why} (--keep uses it)" for column, why in suspects.items()}
         if usable := {column: kinds[column] for column in frame if column not in suspects}:
             left_out |= dict.fromkeys(lengths, "free text (--text uses it alone)")
-            return frame.drop(columns=list(suspects)), usable, left_out
+            return frame[list(usable)], usable, left_out
         lone_words = list(kinds.values()) == ["category"] and IDENTIFIER in suspects.values()
         text = next(iter(kinds)) if lone_words else longest  # names, say, are text too
     if not text:
