@@ -30,16 +30,23 @@ def new_file(path: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     check_free(path)
-    draft = _draft(path.absolute())
+    # An empty folder is filled where it stands: it may be a mounted volume, or someone's cwd.
+    home = path.resolve()
+    draft = _draft(home / "contents" if home.exists() else home)
     draft.mkdir(parents=True)
     try:
         yield draft
         for name in filter(Path.is_file, draft.rglob("*")):
             with name.open("r+b") as file:
                 os.fsync(file.fileno())
-        if path.exists():
-            path.rmdir()  # fails unless it is still empty
-        draft.rename(path)
+        check_free(path)
+        if draft.parent == home:
+            for entry in sorted(draft.iterdir()):
+                entry.rename(home / entry.name)
+        else:
+            draft.rename(home)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
@@ -50,7 +57,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def check_free(path: Path) -> None:
-    if path.exists() and (path.is_file() or any(path.iterdir())):
+    if path.exists() and (path.is_file() or not all(map(is_draft, path.iterdir()))):
         raise InputError(f"{path} already exists, and is never overwritten; choose another --out.")
 
 

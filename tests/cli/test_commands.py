@@ -58,6 +58,15 @@ def test_fit_then_predict(penex):
     )
 
 
+def test_fit_says_what_it_made_of_the_data_in_any_terminal(penex, monkeypatch):
+    frame = samples.table(classes=("猫", "b", "c"))
+    frame.loc[frame["label"] == "猫", "split"] = "test"
+    frame.to_csv("data.csv", index=False)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(shown := io.BytesIO(), "cp1252"))
+    assert penex("fit data.csv --out model --epochs 1 --trials 1")[0] == 0
+    assert rb"Classes without training rows: '\u732b'" in shown.getvalue()
+
+
 @pytest.mark.parametrize("name", ["plain.png", "a,b.png", 'q".png', "a;=1.png", "é.png"])
 def test_file_names_survive_the_csv(name):
     frames = [
@@ -78,6 +87,8 @@ def test_file_names_survive_the_csv(name):
         ("compare data.csv --device abacus", "--device abacus is not available"),
         ("compare data.csv --scheduler nonsense://127.0.0.1:1", "No Dask scheduler"),
         ("fit data.csv --out data.csv", "already exists"),
+        ("fit data.csv --out model --seed 20240131120000", "--seed must be from 0 to"),
+        ("inspect /dev/null", "is a pipe or a device"),
         ("predict . data.csv", "is not a model"),
     ],
 )

@@ -88,6 +88,20 @@ def test_a_finished_run_is_never_overwritten(finished):
     assert snapshot(out) == before
 
 
+def test_an_unfinished_run_may_be_given_more_time(finished, tmp_path):
+    results, out = finished
+    out = shutil.copytree(out, tmp_path / "run")
+    with pytest.raises(penex.InputError, match="different --time-limit"):
+        penex.compare(samples.table(), out=out, time_limit=1000, **OPTIONS)
+    shutil.rmtree(out / "model")
+    for name in "results.json", "report.html":
+        (out / name).unlink()
+    before = snapshot(out / "fits")
+    again = penex.compare(samples.table(), out=out, time_limit=1000, **OPTIONS)
+    assert again["protocols"] == results["protocols"]
+    assert snapshot(out / "fits") == before
+
+
 def test_small_data_is_cross_validated_and_wrong_labels_are_found(tmp_path):
     frame = samples.table(200).drop(columns="split")
     wrong = frame.index[frame["label"] == "low"][:3]

@@ -39,6 +39,32 @@ def test_unseen_categories_missing_cells_and_no_rows(saved):
         saved[0].predict(new[:0])
 
 
+def test_a_recoded_column_is_named_and_so_are_all_missing_ones(saved, caplog):
+    new = pd.DataFrame({"size": [0, 10], "colour": ["green", "RED"], "noise": 0})
+    saved[0].predict(new)
+    assert not caplog.text
+    saved[0].predict(new.assign(colour=["R", "B"]))
+    assert "under 'colour', such as 'R', were not seen" in caplog.text
+    with pytest.raises(penex.InputError, match="no column 'size', 'noise'; the model needs"):
+        saved[0].predict(new[["colour"]])
+
+
+@pytest.mark.parametrize("name", [".", "../link", "~"])
+def test_an_empty_folder_is_filled_where_it_stands(saved, tmp_path, monkeypatch, name):
+    (home := tmp_path / "home").mkdir()
+    (tmp_path / "link").symlink_to(home)
+    monkeypatch.chdir(home)
+    monkeypatch.setenv("HOME", str(home))
+    saved[0].save(name)
+    assert {path.name for path in Path().iterdir()} == {path.name for path in saved[1].iterdir()}
+    assert penex.load(name).about == saved[0].about
+
+
+def test_options_may_be_numpy_numbers():
+    model = penex.fit(samples.table(), seed=np.int64(3), epochs=np.int32(1), trials=1)
+    assert model.about["members"] == 5
+
+
 def test_arrays_in_and_the_users_own_labels_out():
     x = np.random.default_rng(0).normal(size=(200, 3))
     y = np.where(x[:, 0] > 0, 7, -1)
@@ -82,6 +108,8 @@ def test_image_folders(tmp_path, kind):
     shutil.rmtree(tmp_path / "backbone", ignore_errors=True)
 
     new = samples.image_folder(tmp_path / "new", each=2, seed=1)
+    with pytest.raises(penex.InputError, match="is one image"):
+        model.predict(np.zeros((20, 30, 3), np.uint8))
     (new / "green" / "00a.png").write_text("not an image")
     predictions = penex.load(tmp_path / "model").predict(new)
     pd.testing.assert_frame_equal(predictions, model.predict(new), atol=1e-5)

@@ -1,5 +1,6 @@
 """The command line. Heavy imports wait until a command needs them, so that help is instant."""
 
+import errno
 import logging
 import os
 import sys
@@ -7,12 +8,16 @@ import time
 
 from penex.errors import InputError, MissingExtraError, needs_extra
 
-_RESUMES = "No finished fit is lost; the same command carries on."
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 def main() -> None:
     started = time.monotonic()
     logging.basicConfig(format="%(message)s")
+    # A terminal's encoding may lack the letters of a class's name.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    trains = sys.argv[1:2] in (["compare"], ["fit"])
+    resumes = " No finished fit is lost; the same command carries on." if trains else ""
     try:
         with needs_extra("cli", "The command line"):
             from penex.cli.commands import make_app
@@ -25,10 +30,10 @@ def main() -> None:
         sys.exit(f"penex: {error}")
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"penex: {where}{error.strerror or error}. {_RESUMES}")
+        advice = resumes if error.errno in _NO_ROOM else ""
+        sys.exit(f"penex: {where}{error.strerror or error}.{advice}")
+    except MemoryError:
+        sys.exit("penex: out of memory; use fewer rows, columns or --workers.")
     except KeyboardInterrupt:
-        print(
-            f"\npenex: interrupted. {_RESUMES}",
-            file=sys.stderr,
-        )
+        print(f"\npenex: interrupted.{resumes}", file=sys.stderr)
         sys.exit(130)

@@ -77,8 +77,7 @@ def comparison(results: Mapping[str, Any], out: Path) -> None:
     if size := settings["train_size"]:
         console.print(f"Training and validation used {size:,} rows.")
     console.print(f"Model: {settings['model']}.")
-    if data["left_out"]:
-        console.print(_table(("Left out", "Why"), data["left_out"]))
+    _say_how_it_was_read(console, data)
     print_results(results, console)
     console.print(
         f"\nReport:  {out / 'report.html'}\nResults: {out / 'results.json'}", soft_wrap=True
@@ -96,8 +95,7 @@ def model(about: Mapping[str, Any], out: Path) -> None:
     )
     copies = f", {about['members']} times over" if about["members"] > 1 else ""
     console.print(f"\nTrained {about['model']}{copies}, with {settings}.")
-    if about["left_out"]:
-        console.print(_table(("Left out", "Why"), about["left_out"]))
+    _say_how_it_was_read(console, about)
     for part, rows in [
         ("validation", "the validation rows that chose these settings"),
         ("test", "your test rows"),
@@ -106,6 +104,13 @@ def model(about: Mapping[str, Any], out: Path) -> None:
             accuracy, log_loss = scores["accuracy"], scores["log_loss"]
             console.print(f"On {rows}: accuracy {accuracy:.3f}, log loss {log_loss:.3f}.")
     _say_how_to_predict(console, out)
+
+
+def _say_how_it_was_read(console: Console, data: Mapping[str, Any]) -> None:
+    if data["left_out"]:
+        console.print(_table(("Left out", "Why"), data["left_out"]))
+    for note in data["notes"]:
+        console.print(note)
 
 
 def _say_how_to_predict(console: Console, folder: Path) -> None:

@@ -15,7 +15,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from penex.data import Batch, stream
-from penex.data.encoding import TableEncoder
+from penex.data.encoding import Category, TableEncoder
+from penex.data.files import reason
 from penex.errors import InputError
 from penex.models.ensemble import Ensemble, Member
 from penex.models.frontend import Frontend
@@ -62,14 +63,28 @@ class Model:
         """`predict`, piece by piece for data of any size, with the classes as text."""
         for member in self.ensemble.members:
             member.network.to(choose_device(device, small=self.ensemble.recipe.stacks))
-        for batch in stream(data, self.schema, decimal=decimal, date_order=date_order):
+        batches = stream(data, self.schema, decimal=decimal, date_order=date_order)
+        for place, batch in enumerate(batches):
+            if place == 0 and self.schema["kind"] == "table":
+                self._warn_of_strange_columns(batch.inputs)
             yield self._predictions(batch, device)
+
+    def _warn_of_strange_columns(self, frame: pd.DataFrame) -> None:
+        encoders = [member.encoder for member in self.ensemble.members if member.encoder]
+        for name, column in frame.items():
+            encodings = (encoder.columns[name] for encoder in encoders)
+            if all(isinstance(each, Category) and each.knows_none_of(column) for each in encodings):
+                logging.getLogger("penex").warning(
+                    "The values under %r, such as %r, were not seen in training, and are ignored.",
+                    name,
+                    column.dropna().iloc[0],
+                )
 
     def _predictions(self, batch: Batch, device: str | None) -> pd.DataFrame:
         probabilities = self.probabilities(batch.inputs, device)
         chosen = probabilities.argmax(1)
-        for name, reason in batch.unreadable.items():
-            logging.getLogger("penex").warning("No prediction for %s (%s).", name, reason)
+        for name, fault in batch.unreadable.items():
+            logging.getLogger("penex").warning("No prediction for %s (%s).", name, fault)
             row = (batch.names or []).index(name)
             probabilities[row], chosen[row] = np.nan, -1
         frame = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in self.classes])
@@ -92,12 +107,15 @@ class Model:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a new folder, which appears whole or not at all."""
         members = self.ensemble.members
-        with new_folder(Path(folder)) as draft:
+        with new_folder(Path(folder).expanduser()) as draft:
             if self.frontend.backbone is not None:
                 body: Any = (
                     self.frontend.backbone if self.frontend.frozen else members[0].network.body
                 )
-                body.save(draft / "backbone")
+                try:
+                    body.save(draft / "backbone")
+                except Exception as error:  # the writers in Rust report a full disk their own way
+                    raise OSError(getattr(error, "errno", None), reason(error)) from error
             for number, member in enumerate(members):
                 weights = member_weights(member.network, 0, 1)
                 own = {
@@ -121,7 +139,7 @@ class Model:
 
 def load(folder: str | os.PathLike[str]) -> Model:
     """Open a model's folder, or that of a comparison. Nothing is downloaded."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     if (folder / "run.json").exists() and (folder / "model").exists():
         folder /= "model"
     if not (folder / "model.json").is_file():

@@ -53,7 +53,7 @@ def run_comparison(
     dataset = load(data, **options.reading())
     asked = request("compare", dataset, options)
     name = re.sub(r"\W+", "-", Path(dataset.name).stem)[:40]
-    out = out or Path("penex-runs", f"{name}-{digest(asked)[:8]}")
+    out = out.expanduser() if out else Path("penex-runs", f"{name}-{digest(asked)[:8]}")
     with open_store(out, asked) as store:
         if (results := _finished(store)) is None:
             outcome = _measure(
@@ -117,6 +117,9 @@ def _measure(
         "Time ran out before the model was trained; penex fit makes one.": members and not saved,
         "Time ran out before the boosted trees were trained.": dataset.kind == "table"
         and not trees,
+        f"--seeds was not used: so few rows are cross-validated, in {len(splits)} folds.": (
+            options.seeds and splits[-1].fold > 0
+        ),
     }
     device = choose_device(options.device, small=study.recipe.stacks)
     settings = {

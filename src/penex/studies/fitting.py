@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 
 from penex import metrics
@@ -44,8 +45,8 @@ def run_fit(
     if out is None:
         with tempfile.TemporaryDirectory() as scratch:
             return _fit(data, Path(scratch), None, options, started, progress)
-    check_free(out)
-    work = out.absolute().with_name(out.absolute().name + ".unfinished")
+    check_free(out := out.expanduser())
+    work = Path(f"{out.resolve()}.unfinished")
     model = _fit(data, work, out, options, started, progress)
     shutil.rmtree(work)
     return model
@@ -105,6 +106,7 @@ def train_model(study: Study, splits: Sequence[Split], trials: Sequence[Trial]) 
         "model": study.frontend.describe(recipe),
         "members": len(members),
         "left_out": dataset.left_out,
+        "notes": dataset.notes,
         "loss": trial.method,
         "settings": trial.settings,
         "validation": {
@@ -120,7 +122,8 @@ def train_model(study: Study, splits: Sequence[Split], trials: Sequence[Trial]) 
 
 def _test_scores(study: Study, ensemble: Ensemble, rows: Any) -> dict[str, float]:
     features = read_features(study.features)
-    probabilities = ensemble.probabilities(features.take(rows, axis=0))
+    parts = np.array_split(rows, 1 + len(rows) // 1024)  # all the images may not fit in memory
+    probabilities = np.concatenate([ensemble.probabilities(features.take(p, 0)) for p in parts])
     return {
         metric.__name__: metric(study.dataset.labels[rows], probabilities=probabilities)
         for metric in (metrics.accuracy, metrics.log_loss)

@@ -9,6 +9,7 @@ from penex.errors import InputError
 MOST_TRIALS = 12
 _RANGES = {
     "trials": (1, MOST_TRIALS),
+    "seed": (0, 4 * 10**9),  # scikit-learn takes 32 bits
     "seeds": (1, 100),
     "epochs": (1, 10_000),
     "workers": (1, 1024),
@@ -69,6 +70,12 @@ class Fitting(Reading):
     """The address of a Dask scheduler to spread the fits over."""
 
     def __post_init__(self) -> None:
+        # A request is saved as JSON, which takes neither NumPy's numbers nor paths.
+        for name, value in self.decisive().items():
+            if isinstance(value, Path):
+                object.__setattr__(self, name, str(value))
+            elif hasattr(value, "item"):
+                object.__setattr__(self, name, value.item())
         for name, (least, most) in _RANGES.items():
             if (value := getattr(self, name, None)) is not None and not least <= value <= most:
                 flag = name.replace("_", "-")

@@ -16,6 +16,7 @@ METRICS = ("accuracy", "log_loss", "brier", "ece")
 
 Fits = dict[int, Evaluation]  # by split
 
+_CEILINGS = {"accuracy": 1.0, "log_loss": np.inf, "brier": 2.0, "ece": 1.0}
 _RULED_OUT = -np.log(np.finfo(float).eps)  # scikit-learn's log loss for a probability of 0
 
 
@@ -81,8 +82,7 @@ class Scoreboard:
 
     def mean(self, fits: Fits, metric: str) -> Estimate:
         raw = self._estimate({s: self.rows(fit, metric) for s, fit in fits.items()}, metric, 0.95)
-        ceiling = {"log_loss": np.inf, "brier": 2.0}.get(metric, 1.0)
-        return Estimate(raw.mean, max(raw.low, 0.0), min(raw.high, ceiling))
+        return Estimate(raw.mean, max(raw.low, 0.0), min(raw.high, _CEILINGS[metric]))
 
     def difference(self, fits: Fits, rivals: Fits, metric: str, level: float = 0.95) -> Estimate:
         """`fits` minus `rivals`, paired row by row on the splits that both have."""
@@ -90,7 +90,8 @@ class Scoreboard:
             split: self.rows(fits[split], metric) - self.rows(rivals[split], metric)
             for split in sorted(fits.keys() & rivals.keys())
         }
-        return self._estimate(paired, metric, level)
+        raw, most = self._estimate(paired, metric, level), _CEILINGS[metric]
+        return Estimate(raw.mean, max(raw.low, -most), min(raw.high, most))
 
     def penex(self) -> Fits:
         """PENEX's fits, with the sign of alpha that validation data prefer.

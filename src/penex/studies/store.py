@@ -117,8 +117,12 @@ def _saved_run(folder: Path, request: dict[str, Any]) -> dict[str, Any] | None:
     if _contents(folder) <= {"run.json", "cache"}:  # it failed before any fit was finished
         shutil.rmtree(folder / "cache", ignore_errors=True)
         return None
+    if changed == ["time_limit"] and _contents(folder) <= {"run.json", "cache", "fits"}:
+        return None  # an unfinished run is planned afresh, and its fits are used where they suit
     what = changed[0] if changed[0] in ("command", "data") else "--" + changed[0].replace("_", "-")
-    raise InputError(f"{folder} holds a run with different {what}; choose another --out.")
+    raise InputError(
+        f"{folder} holds a run with different {what}; choose another --out, or delete that folder."
+    )
 
 
 def _contents(folder: Path) -> set[str]:
