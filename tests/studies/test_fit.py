@@ -35,6 +35,9 @@ def test_a_saved_model_predicts_as_the_trained_one(saved):
 def test_unseen_categories_missing_cells_and_no_rows(saved):
     new = pd.DataFrame({"size": [10, np.nan], "colour": ["green", "red"], "noise": [0, None]})
     assert saved[0].predict(new).notna().all(axis=None)
+    pd.testing.assert_frame_equal(saved[0].predict(new.to_dict("records")), saved[0].predict(new))
+    with pytest.raises(penex.InputError, match="list of dicts"):
+        saved[0].predict(new.iloc[0])
     with pytest.raises(penex.InputError, match="empty"):
         saved[0].predict(new[:0])
 
@@ -151,5 +154,7 @@ def test_text(tmp_path, fine_tune):
 def test_a_model_of_the_wrong_kind_is_refused(tmp_path):
     with pytest.raises(penex.InputError, match="is a model for images, and the data is text"):
         penex.fit(samples.texts(), model=samples.image_backbone(tmp_path))
+    with pytest.raises(penex.InputError, match="neither a folder nor"):
+        penex.fit(samples.texts(), model=str(tmp_path / "missing"))
     with pytest.raises(penex.InputError, match="for images and text"):
         penex.fit(samples.table(), model=str(tmp_path))

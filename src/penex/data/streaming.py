@@ -55,6 +55,10 @@ def stream(
             return _files(source, schema)
         if source.suffix.lower() == ".npz":
             source, _ = [*read_npz(source).values()][-1]
+    if isinstance(source, list) and source and isinstance(source[0], Mapping):
+        source = pd.DataFrame(source)
+    elif isinstance(source, Mapping) or (kind == "table" and isinstance(source, pd.Series)):
+        raise InputError("Give the rows as a DataFrame or a list of dicts, even if there is one.")
     if not isinstance(source, Path | pd.DataFrame):
         array = as_array(source)
         if kind == "images" and array.ndim == 3 and array.shape[2] in (1, 3, 4):

@@ -19,6 +19,7 @@ def attract_softly(
 ) -> tuple[Tensor, Tensor]:
     """Each row's value and pull, as `Rule.rows` asks. Fills `pulls` with every class's slope."""
     assert targets.weights is not None
+    assert targets.mass is not None
     alpha, dim = rule.alpha, rule.dim
     if _is_plain_exponential(logits, rule, normalizers):
         fill(pulls, logits, -alpha / (1 + alpha)).mul_(targets.weights)

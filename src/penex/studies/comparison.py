@@ -111,9 +111,7 @@ def _measure(
 
     each_loss = sum(each.trial.method == best and each.split.fold == 0 for each in tried)
     spent = Budget(budget.epochs, each_loss, len(finals.splits))
-    shrunk = f"To meet the time limit, each loss had {_in_words(spent)}, not {_in_words(wished)}."
     notes = {
-        shrunk: spent != wished,
         "Time ran out before the model was trained; penex fit makes one.": members and not saved,
         "Time ran out before the boosted trees were trained.": dataset.kind == "table"
         and not trees,
@@ -133,7 +131,7 @@ def _measure(
         "train_size": options.train_size,
         "label_noise": options.label_noise or 0.0,
         "seconds": round(clock.elapsed(), 1),
-        "notes": [note for note, applies in notes.items() if applies],
+        "notes": spent.cut_from(wished) + [note for note, applies in notes.items() if applies],
     }
     return Outcome(
         dataset,
@@ -153,7 +151,3 @@ def _save_model(study: Study, splits: list[Split], trial: Trial) -> bool:
     if not folder.exists() and (model := train_model(study, splits, [trial])):
         model.save(folder)
     return folder.exists()
-
-
-def _in_words(budget: Budget) -> str:
-    return f"{budget.epochs} epochs, {budget.trials} trials and {budget.repeats} repeats"

@@ -65,12 +65,14 @@ def _fit(
                 options.epochs
                 or frontend.recipe(dataset.kind, len(splits[0].train), effort=2).epochs
             )
-            budget = Budget(epochs, options.trials or trials, members)
-            budget = study.plan(budget, splits[0], lambda each: each.trials * each.repeats)
+            wished = Budget(epochs, options.trials or trials, members)
+            budget = study.plan(wished, splits[0], lambda each: each.trials * each.repeats)
             candidates = penex_trials(study.recipe.learning_rate)[: budget.trials]
             model = train_model(study, splits[: budget.repeats], candidates)
             if model is None:
                 raise clock.too_short()
+            spent = budget._replace(repeats=model.about["members"])
+            model.about["notes"] = dataset.notes + spent.cut_from(wished)
             if out is not None:
                 model.save(out)
     return model

@@ -24,6 +24,15 @@ class Budget(NamedTuple):
     trials: int  # for each loss
     repeats: int  # seeds, folds or members
 
+    def cut_from(self, wished: "Budget") -> list[str]:
+        """A note on what the time limit took, if anything."""
+        cuts = [
+            f"{name} from {a} to {b}"
+            for name, a, b in zip(self._fields, wished, self, strict=True)
+            if a != b
+        ]
+        return [f"To meet the time limit, penex cut {', '.join(cuts)}."] if cuts else []
+
 
 # Trials and repeats, by network.
 COMPARE_DEFAULTS = {"mlp": (8, 5), "conv": (5, 3), "pretrained": (3, 3)}

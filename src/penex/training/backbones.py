@@ -90,8 +90,8 @@ class ImageBackbone(Backbone):
 
 def load_backbone(name: str) -> TextBackbone | ImageBackbone:
     """Load by Hugging Face name or folder, from safetensors only, and run none of its own code."""
-    if not Path(name).is_dir() and not _is_cached(name):
-        logging.getLogger("penex").warning("Downloading %s from huggingface.co.", name)
+    if not Path(name).is_dir():
+        _announce_download(name)
     transformers.logging.disable_progress_bar()
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # it lists the head's weights, which we discard
@@ -115,8 +115,10 @@ def load_backbone(name: str) -> TextBackbone | ImageBackbone:
         transformers.logging.set_verbosity(verbosity)
 
 
-def _is_cached(name: str) -> bool:
+def _announce_download(name: str) -> None:
     try:
-        return isinstance(try_to_load_from_cache(name, "config.json"), str)
-    except ValueError:  # not a valid name, which loading will report
-        return True
+        cached = isinstance(try_to_load_from_cache(name, "config.json"), str)
+    except ValueError:
+        raise InputError(f"--model {name} is neither a folder nor a Hugging Face name.") from None
+    if not cached:
+        logging.getLogger("penex").warning("Downloading %s from huggingface.co.", name)
