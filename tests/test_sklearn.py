@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_iris, make_blobs, make_classification
+from sklearn.datasets import load_digits, load_iris, make_classification
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -84,11 +84,11 @@ def test_weights_move_the_probabilities_as_copies_would():
 
 
 def test_noisy_labels_get_a_negative_alpha():
-    X, y = make_blobs(800, 20, centers=5, cluster_std=6, random_state=0)
-    noisy = np.where(np.arange(800) % 3 == 0, np.random.default_rng(0).integers(5, size=800), y)
-    model = PENEXClassifier(n_members=2, random_state=0).fit(X, noisy)
+    X, y = load_digits(return_X_y=True)
+    noisy = np.where(np.arange(len(y)) % 3 == 0, np.random.default_rng(0).permutation(y), y)
+    model = PENEXClassifier(n_members=2, max_epochs=30, random_state=0).fit(X[::2], noisy[::2])
     assert model.alpha_ < 0
-    assert model.score(X, y) > 0.95
+    assert model.score(X[1::2], y[1::2]) > 0.88
 
 
 @pytest.mark.parametrize("early_stopping", [True, False])
