@@ -57,7 +57,7 @@ class Frontend:
 
     def recipe(self, kind: str, rows: int, effort: int = 1) -> Recipe:
         if self.network(kind) == "mlp":
-            return recipes.mlp(rows, effort)
+            return (recipes.head if self.frozen else recipes.mlp)(rows, effort)
         return recipes.fine_tuning(rows, self.name) if self.name else recipes.conv(rows, effort)
 
     def describe(self, recipe: Recipe) -> str:

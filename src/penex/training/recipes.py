@@ -26,12 +26,17 @@ MLP = Recipe("mlp", 40, 128, 1e-2, 0.05, 0.1, (128, 128))
 
 
 def mlp(rows: int, effort: int = 1) -> Recipe:
-    """For tables and frozen features, given the number of training rows.
+    """For tables, given the number of training rows.
 
     A final model can afford more `effort` than each of a comparison's many fits.
     """
     batch_size = 32 if rows < 200 else 64 if rows < 500 else 128 if rows < 8000 else 256
     return replace(MLP, epochs=effort * _epochs(rows, 160_000, 12, 40), batch_size=batch_size)
+
+
+def head(rows: int, effort: int = 1) -> Recipe:
+    """For frozen features, whose hundreds of dense columns want a lower rate."""
+    return replace(mlp(rows, effort), learning_rate=3e-3)
 
 
 def conv(rows: int, effort: int = 1) -> Recipe:
