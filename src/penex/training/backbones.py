@@ -1,6 +1,9 @@
 """Pretrained encoders from Hugging Face and timm, as networks from a batch to features."""
 
 import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +31,9 @@ class Backbone(nn.Module):
         self.model, self.processor = model, processor
 
     def save(self, folder: Path) -> None:
-        self.model.save_pretrained(folder)
-        self.processor.save_pretrained(folder)
+        with _quietly():
+            self.model.save_pretrained(folder)
+            self.processor.save_pretrained(folder)
 
 
 class TextBackbone(Backbone):
@@ -92,25 +96,38 @@ def load_backbone(name: str) -> TextBackbone | ImageBackbone:
     """Load by Hugging Face name or folder, from safetensors only, and run none of its own code."""
     if not Path(name).is_dir():
         _announce_download(name)
+    try:
+        with _quietly():
+            return _load(name)
+    except Exception as error:  # the hub, the network and each kind of model raise their own
+        cause = re.split(r"\. |\n", str(error).strip())[0].rstrip(".")
+        remedy = (
+            "install it"
+            if isinstance(error, ImportError)
+            else "--model takes a Hugging Face name, timm/NAME or a folder"
+        )
+        raise InputError(f"Could not load the model {name}: {cause}; {remedy}.") from error
+
+
+def _load(name: str) -> TextBackbone | ImageBackbone:
+    options: dict[str, Any] = {"trust_remote_code": False}
+    model = transformers.AutoModel.from_pretrained(
+        name, use_safetensors=True, dtype=torch.float32, **options
+    )
+    if model.main_input_name == "pixel_values":
+        processor = transformers.AutoImageProcessor.from_pretrained(name, **options)
+        return ImageBackbone(model, processor)
+    return TextBackbone(model, transformers.AutoTokenizer.from_pretrained(name, **options))
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without Transformers' remarks, such as on the weights of the head that we discard."""
     transformers.logging.disable_progress_bar()
     verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # it lists the head's weights, which we discard
+    transformers.logging.set_verbosity_error()
     try:
-        options: dict[str, Any] = {"trust_remote_code": False}
-        model = transformers.AutoModel.from_pretrained(
-            name, use_safetensors=True, dtype=torch.float32, **options
-        )
-        if model.main_input_name == "pixel_values":
-            return ImageBackbone(
-                model, transformers.AutoImageProcessor.from_pretrained(name, **options)
-            )
-        return TextBackbone(model, transformers.AutoTokenizer.from_pretrained(name, **options))
-    except Exception as error:  # the hub, the network and each kind of model raise their own
-        cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
-        raise InputError(
-            f"Could not load the model {name}: {cause} "
-            "(--model takes a Hugging Face name, timm/NAME or a folder)."
-        ) from error
+        yield
     finally:
         transformers.logging.set_verbosity(verbosity)
 
