@@ -112,7 +112,7 @@ def _follow_parent(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
-    if os.getppid() == parent:  # on Windows a launcher may stand between the two
+    if os.name == "posix":  # on Windows a launcher may stand between the two
         threading.Thread(target=watch, daemon=True).start()
 
 
