@@ -22,7 +22,7 @@ from penex.training.loop import Examples, train
 from penex.training.methods import METHODS, Trial
 
 STACKS = [
-    [Trial(key, rate, next(iter(method.values), None)) for key, method in METHODS.items()]
+    [Trial(key, rate, method.usual) for key, method in METHODS.items()]
     for rate in (1e-3, 3e-3, 1e-2, 3e-2)
 ]
 

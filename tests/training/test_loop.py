@@ -31,7 +31,7 @@ def examples():
 
 def test_a_stack_trains_each_member_as_if_alone(examples):
     trials = [
-        Trial(key, 0.002 * (place + 1), next(iter(method.values), None))
+        Trial(key, 0.002 * (place + 1), method.usual)
         for place, (key, method) in enumerate(METHODS.items())
     ]
     for trial, stacked in zip(trials, train(RECIPE, examples, trials, 1, CPU), strict=True):

@@ -61,8 +61,9 @@ class Model:
         device: str | None = None,
     ) -> Iterator[pd.DataFrame]:
         """`predict`, piece by piece for data of any size, with the classes as text."""
+        on = choose_device(device, small=self.ensemble.recipe.stacks)
         for member in self.ensemble.members:
-            member.network.to(choose_device(device, small=self.ensemble.recipe.stacks))
+            member.network.to(on)
         batches = stream(data, self.schema, decimal=decimal, date_order=date_order)
         for place, batch in enumerate(batches):
             if place == 0 and self.schema["kind"] == "table":

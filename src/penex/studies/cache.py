@@ -1,4 +1,4 @@
-"""A dataset's features in a file, which workers map instead of each holding a copy."""
+"""A dataset's features in a file for the workers, which map arrays and read tables whole."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -62,7 +62,7 @@ def score(task: Task, features: Features, device: torch.device) -> Record:
     """As `tune`, with each trial's test logits under both protocols and its view of the labels."""
     _, examples, test = prepare(features, task.split, task.classes, task.recipe)
     fits = train(task.recipe, examples, task.trials, task.split.seed, device)
-    known = np.concatenate([examples.train, examples.validation])
+    every_row = np.concatenate([examples.train, examples.validation, test])
 
     def logits(weights: Any, rows: NDArray[np.int64]) -> NDArray[np.float32]:
         network = restore(task.recipe, examples.features.shape[-1], task.classes, weights)
@@ -73,10 +73,9 @@ def score(task: Task, features: Features, device: torch.device) -> Record:
         if fit.last is not None:
             arrays[f"{place}/last_epoch"] = logits(fit.last, test)
         if fit.best is not None:
-            rows = np.concatenate([known, test])
-            scaled = logits(fit.best, rows) / fit.history.temperature
-            arrays[f"{place}/early_stopped"] = scaled[len(known) :]
-            arrays[f"{place}/beliefs"] = _beliefs(scaled, examples, rows)
+            scaled = logits(fit.best, every_row) / fit.history.temperature
+            arrays[f"{place}/early_stopped"] = scaled[len(every_row) - len(test) :]
+            arrays[f"{place}/beliefs"] = _beliefs(scaled, examples, every_row)
     return Record(_histories(fits), arrays)
 
 

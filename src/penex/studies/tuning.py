@@ -42,8 +42,8 @@ def search(study: Study, splits: Sequence[Split], trials: int) -> list[Tried]:
     splits = one_of_each_fold(splits)
 
     def coarse(split: Split, method: str, step: int) -> Trial:
-        usual = next(iter(METHODS[method].values), None)
-        return Trial(method, rounded(study.recipe.learning_rate * _COARSE[step]), usual)
+        rate = rounded(study.recipe.learning_rate * _COARSE[step])
+        return Trial(method, rate, METHODS[method].usual)
 
     def fine(split: Split, method: str, step: int) -> Trial:
         best = choose(tried, split, method, "early_stopped")

@@ -11,7 +11,9 @@ def choose_device(name: str | None, small: bool = False) -> torch.device:
     if name is None:
         return torch.device("cpu") if small or accelerator is None else accelerator
     try:
-        return torch.empty(1, device=name).cpu().new_empty(1, device=name).device
+        probe = torch.empty(1, device=name)
+        probe.cpu()  # fails on a device that holds no data, such as "meta"
     except (RuntimeError, AssertionError, ImportError):
         found = "cpu" if accelerator is None else f"cpu and {accelerator}"
         raise InputError(f"--device {name} is not available; this machine has {found}.") from None
+    return probe.device

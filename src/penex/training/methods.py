@@ -16,6 +16,10 @@ class Method(NamedTuple):
     parameter: str | None = None
     values: tuple[float, ...] = ()  # in the order that tuning tries them, the usual one first
 
+    @property
+    def usual(self) -> float | None:
+        return self.values[0] if self.values else None
+
 
 METHODS = {
     "cross_entropy": Method("Cross-entropy", baselines.cross_entropy),
