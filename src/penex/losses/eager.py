@@ -36,7 +36,7 @@ class EagerLoss(torch.autograd.Function):
     @np.errstate(all="ignore")  # like torch, pass NaN on silently
     def forward(ctx: Any, logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
         dim, temperature, dtype = rule.dim, 1 + rule.alpha, working_dtype(logits)
-        rows = logits.numel() // rule.classes
+        rows = logits.numel() // logits.shape[dim]
         small = logits.is_cpu and rows <= _NUMPY_ROWS
         xp, view, tensor = (np, _to_numpy, _from_numpy) if small else (torch, identity, identity)
         batch = Batch(xp, rows, None if targets.mass is None else view(targets.mass), logits.is_cpu)

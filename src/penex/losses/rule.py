@@ -50,6 +50,7 @@ class Rule(NamedTuple):
     classes: int
     dim: int
     reduction: str
+    tolerance: float = 1.0  # multiplies `MAX_SPREAD`, where the log sums are only estimates
 
     def finite_scores(self, batch: Batch, logits: Array) -> Array:
         """`f`, made finite so that a weight of 0 cancels a masked class or a padded row."""
@@ -96,7 +97,7 @@ class Rule(NamedTuple):
         """Whether the rows share a normaliser, their mean log sum, and their offsets from it."""
         center = hold(batch.mean(log_sums))
         offsets = batch.mask(log_sums - center)
-        limit = MAX_SPREAD[self.normalizer] / (1 + self.alpha)
+        limit = MAX_SPREAD[self.normalizer] * self.tolerance / (1 + self.alpha)
         return limit > 0 and batch.mean(offsets * offsets) < limit * limit, center, offsets
 
     def exponential(self, batch: Batch, gaps: Array, weights: Array | None) -> tuple[Array, Array]:

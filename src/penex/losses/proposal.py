@@ -1,0 +1,73 @@
+"""Which classes a sampled loss looks at."""
+
+import math
+from numbers import Integral
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+# The tickets in one stratum. Whole numbers keep the odds exact on devices that lack float64.
+_TICKETS = 1 << 36
+
+
+class Proposal:
+    """Draws `num_samples` classes, uniformly or in proportion to `frequencies`.
+
+    The classes are cut into strata of equal probability, and each gives one draw. A class that
+    would be drawn more than once on average has a stratum to itself, so its term is exact.
+    Only construction takes time in proportion to the number of classes.
+    """
+
+    def __init__(self, classes: int, num_samples: int, frequencies: Tensor | None = None) -> None:
+        if (
+            isinstance(num_samples, bool)
+            or not isinstance(num_samples, Integral)
+            or num_samples < 1
+        ):
+            raise ValueError(f"num_samples must be an integer of at least 1, not {num_samples!r}")
+        self.classes, self.num_samples = classes, min(int(num_samples), classes)
+        # Not a module's buffers, which DDP would broadcast at every step.
+        self._table: tuple[Tensor, Tensor] | None = None
+        if frequencies is not None:
+            self._table = _allot(_checked(frequencies, classes), self.num_samples)
+
+    def draw(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The classes, and how often each of them is drawn on average, in float32."""
+        strata = torch.arange(self.num_samples, device=device)
+        if self._table is None:
+            tickets = strata * self.classes + torch.randint_like(strata, self.classes)
+            rate = self.num_samples / self.classes
+            return tickets // self.num_samples, torch.full_like(strata, rate, dtype=torch.float32)
+
+        order, edges = self._table = self._table[0].to(device), self._table[1].to(device)
+        tickets = strata * _TICKETS + torch.randint_like(strata, _TICKETS)
+        ranks = torch.searchsorted(edges, tickets, right=True) - 1
+        return order[ranks], (edges[ranks + 1] - edges[ranks]).float() / _TICKETS
+
+
+def _allot(frequencies: NDArray[np.float64], draws: int) -> tuple[Tensor, Tensor]:
+    """The classes from the commonest down, and the edges of their runs of tickets."""
+    order = np.argsort(-frequencies, kind="stable")
+    ranked = frequencies[order]
+    remaining = ranked[::-1].cumsum()[::-1]
+    # Draws for each unit of frequency, if all commoner classes take one draw each.
+    scales = (draws - np.arange(draws)) / remaining[:draws]
+    rates = np.minimum(1, ranked * scales.max())
+    edges = np.append(0, rates.cumsum() * _TICKETS).round().astype(np.int64)
+    edges[-1] = draws * _TICKETS
+    return torch.from_numpy(order), torch.from_numpy(edges.clip(max=edges[-1]))
+
+
+def _checked(frequencies: Tensor, classes: int) -> NDArray[np.float64]:
+    values = torch.as_tensor(frequencies, device="cpu").detach().double().numpy()
+    if values.shape != (classes,):
+        raise ValueError(f"frequencies needs shape ({classes},), not {values.shape}")
+    for extreme in values.min(), values.max():
+        if not 0 < extreme < math.inf:
+            raise ValueError(
+                f"frequencies must be finite and above 0, not {extreme:g}: a class that is never "
+                "drawn is never penalised. Add 1 to counts"
+            )
+    return values
