@@ -27,16 +27,16 @@ def uneven(shape):
     return np.random.default_rng(1).uniform(0.2, 3, shape)
 
 
-def tensors(*arrays):
-    return [torch.from_numpy(np.array(array)) for array in arrays]
+def tensors(*arrays, device="cpu"):
+    return [torch.from_numpy(np.array(array)).to(device) for array in arrays]
 
 
-def bind(target, **options):
-    """`penex_loss` as a function of the logits alone, from NumPy arguments."""
+def bind(target, device="cpu", **options):
+    """`penex_loss` on `device` as a function of the logits alone, from NumPy arguments."""
     arrays = {name: value for name, value in options.items() if isinstance(value, np.ndarray)}
-    options |= dict(zip(arrays, tensors(*arrays.values()), strict=True))
-    (target,) = tensors(target)
-    return lambda logits: penex_loss(logits, target, **options)
+    options |= dict(zip(arrays, tensors(*arrays.values(), device=device), strict=True))
+    (target,) = tensors(target, device=device)
+    return lambda logits: penex_loss(logits.to(device), target, **options).cpu()
 
 
 def differentiate(loss, logits, upstream=1.0):

@@ -12,6 +12,8 @@ from penex import PENEXLoss, penex_loss
 LOGITS, TARGET = torch.zeros(2, 3), torch.tensor([0, 2])
 
 
+# On a GPU the device asserts instead, which leaves it unusable.
+@pytest.mark.parametrize("path", ["eager", "general", "traced"], indirect=True)
 @pytest.mark.parametrize("bad", [3, -1, 255, -(2**40)])
 @pytest.mark.parametrize("options", [{}, {"weight": np.ones(3)}, {"label_smoothing": 0.1}], ids=str)
 def test_bad_targets_are_never_wrapped_or_clamped(path, options, bad):

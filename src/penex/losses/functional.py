@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from penex.kernels import triton
 from penex.losses.eager import EagerLoss, can_run_eagerly
 from penex.losses.rule import Normalizer, Rule, check_options
 from penex.losses.small import small_loss
@@ -84,7 +85,13 @@ def penex_loss(
     if input.numel() == 0:
         nothing = input.sum(dim, dtype=working_dtype(input))
         return nothing if reduction == "none" else nothing.sum()
-    return EagerLoss.apply(input, targets, rule) if eager else traced_loss(input, targets, rule)
+    if not eager:
+        return traced_loss(input, targets, rule)
+    if targets.classes is not None and triton.covers(input):
+        from penex.losses.recomputed import TritonLoss  # imports Triton
+
+        return TritonLoss.apply(input, targets, rule)
+    return EagerLoss.apply(input, targets, rule)
 
 
 @torch.no_grad()

@@ -1,0 +1,8 @@
+import os
+
+import torch
+
+# Tests choose for themselves whether the kernels are on.
+os.environ.pop("PENEX_TRITON", None)
+# Triton reads this when it is imported, which torch and Transformers may do at any time.
+os.environ["TRITON_INTERPRET"] = "0" if torch.cuda.is_available() else "1"
