@@ -8,6 +8,7 @@ from penex.errors import InputError, needs_extra
 if TYPE_CHECKING:
     from penex import baselines, metrics, paper, plots
     from penex.losses.functional import is_shared, penex_loss
+    from penex.losses.linear import LinearPENEXLoss, linear_evaluate, linear_penex_loss
     from penex.losses.module import PENEXLoss
     from penex.models.saved import Model, load
     from penex.studies.comparison import compare
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "InputError",
+    "LinearPENEXLoss",
     "Model",
     "PENEXLoss",
     "baselines",
@@ -23,6 +25,8 @@ __all__ = [
     "fit",
     "inspect",
     "is_shared",
+    "linear_evaluate",
+    "linear_penex_loss",
     "load",
     "metrics",
     "paper",
@@ -32,12 +36,15 @@ __all__ = [
 
 # Names load on first use, so that the command line starts without torch.
 _HOMES = {
+    "LinearPENEXLoss": "penex.losses.linear",
     "Model": "penex.models.saved",
     "PENEXLoss": "penex.losses.module",
     "compare": "penex.studies.comparison",
     "fit": "penex.studies.fitting",
     "inspect": "penex.studies.inspection",
     "is_shared": "penex.losses.functional",
+    "linear_evaluate": "penex.losses.linear",
+    "linear_penex_loss": "penex.losses.linear",
     "load": "penex.models.saved",
     "penex_loss": "penex.losses.functional",
 }
