@@ -4,6 +4,7 @@ A "score" is a logit, soft-capped if asked, over the temperature. Vectors have a
 live row.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -17,6 +18,10 @@ LN2 = math.log(2)
 # The elements in a tile, and at most in a block of the input or of the weight.
 _CPU_ELEMENTS = 1 << 20
 _DEVICE_ELEMENTS = 1 << 24
+# Blocks start on a cache line.
+_ALIGNMENT = 16
+# A product is faster with its long side first, so tiles this low are stored class by class.
+_FEW_ROWS = 256
 
 
 class Head(NamedTuple):
@@ -62,7 +67,9 @@ class Tile(NamedTuple):
 
 
 def split(length: int, longest: int) -> list[slice]:
+    """As few blocks as can be, nearly equal in length."""
     step = math.ceil(length / math.ceil(length / longest))
+    step = min(step + -step % _ALIGNMENT, longest)
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
@@ -77,21 +84,29 @@ def tiles(head: Head, shifts: Tensor | None = None, space: Tensor | None = None)
     keep, start = space is not None, 0
     if space is None:
         space = head.input.new_empty(row_blocks[0].stop * class_blocks[0].stop, dtype=head.dtype)
-    for classes in class_blocks:
-        weight = head.weight[classes].to(head.operands)
-        bias = None if head.bias is None else head.bias[classes].to(head.dtype)
-        for rows in row_blocks:
-            input, slopes = head.inputs(rows), None
-            values = space[start : start + len(input) * len(weight)].view(len(input), len(weight))
-            start += keep * values.numel()
-            shift = None if by_row is None else by_row[rows]
-            if head.softcap is None:
-                _affine(values, input, weight, bias, factor, shift)
-            else:
-                _affine(values, input, weight, bias, 1 / head.softcap)
-                slopes = _tanh_slope(values.tanh_())
-                values.mul_(head.softcap * factor).add_(0 if shift is None else shift)
-            yield Tile(rows, classes, input, weight, values, slopes)
+    order = list(itertools.product(row_blocks, class_blocks))
+    if head.weight.dtype != head.dtype:  # see `Gradients.add`
+        order.sort(key=lambda blocks: blocks[1].start)
+    last = None
+    for rows, classes in order:
+        if last is None or rows != last.rows:
+            input = head.inputs(rows)
+        if last is None or classes != last.classes:
+            weight = head.weight[classes].to(head.operands)
+            bias = None if head.bias is None else head.bias[classes].to(head.dtype)
+        flat = space[start : start + len(input) * len(weight)]
+        start += keep * len(flat)
+        values = (
+            flat.view(len(input), -1) if len(input) > _FEW_ROWS else flat.view(-1, len(input)).T
+        )
+        shift, slopes = None if by_row is None else by_row[rows], None
+        if head.softcap is None:
+            _affine(values, input, weight, bias, factor, shift)
+        else:
+            _affine(values, input, weight, bias, 1 / head.softcap)
+            slopes = _tanh_slope(values.tanh_())
+            values.mul_(head.softcap * factor).add_(0 if shift is None else shift)
+        yield (last := Tile(rows, classes, input, weight, values, slopes))
 
 
 def target_scores(head: Head, target: Tensor) -> Tensor:
@@ -128,6 +143,7 @@ class Gradients:
 
     def __init__(self, head: Head, needs: tuple[bool, ...]) -> None:
         self.head = head
+        self._weighed: tuple[slice, Tensor] | None = None  # the latest block of the input
         self.input = self.weight = self.bias = None
         if needs[0]:
             self.input = head.input.new_zeros(head.input.shape, dtype=head.dtype)
@@ -147,17 +163,20 @@ class Gradients:
             self.bias[tile.classes].add_(values.sum(0) if weights is None else weights @ values)
         values = values.to(head.operands)
         if self.input is not None:
-            _product(self.input[rows], values, tile.weight)
+            product(self.input[rows], values, tile.weight)
         if self.weight is None:
             return
-        input = tile.input if weights is None else (tile.input * weights[:, None]).to(head.operands)
-        block = self.weight[tile.classes]
+        if self._weighed is None or self._weighed[0] != rows:
+            input = tile.input if weights is None else tile.input * weights[:, None]
+            self._weighed = rows, input.to(head.operands)
+        input, block = self._weighed[1], self.weight[tile.classes]
         if block.dtype == head.dtype:
-            _product(block, values.T, input, beta=rows.start > 0)
+            product(block, values.T, input, beta=rows.start > 0)
             return
-        if rows.start == 0:  # half precision is rounded once, when a block's sum is complete
+        # Half precision is rounded once, so `tiles` finishes one block of classes at a time.
+        if rows.start == 0:
             self._block = torch.empty_like(block, dtype=head.dtype)
-        _product(self._block, values.T, input, beta=rows.start > 0)
+        product(self._block, values.T, input, beta=rows.start > 0)
         if rows.stop == len(head.live):
             block.copy_(self._block)
 
@@ -206,10 +225,10 @@ def _affine(
         torch.add(bias.new_zeros(len(out), 1) if shift is None else shift, bias * factor, out=out)
     elif shift is not None:
         out.copy_(shift)
-    _product(out, input, weight.T, beta=bias is not None or shift is not None, alpha=factor)
+    product(out, input, weight.T, beta=bias is not None or shift is not None, alpha=factor)
 
 
-def _product(out: Tensor, left: Tensor, right: Tensor, beta: float = 1, alpha: float = 1) -> None:
+def product(out: Tensor, left: Tensor, right: Tensor, beta: float = 1, alpha: float = 1) -> None:
     widen = {} if left.dtype == out.dtype else {"out_dtype": out.dtype}
     torch.addmm(out, left, right, beta=float(beta), alpha=alpha, out=out, **widen)
 

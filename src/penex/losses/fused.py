@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from penex.kernels import triton
 from penex.kernels.sweeps import Swept, guess_shifts, strips, sweep_strips, sweep_tiles
 from penex.kernels.tiled import LN2, Gradients, Head, Tile, log_sums, target_scores, tiles
 from penex.losses.batch import Batch
@@ -54,14 +55,20 @@ class FusedLoss(torch.autograd.Function):
         needs: tuple[bool, ...],
         unfused: Callable[..., Tensor],
     ) -> Tensor:
-        scores = rule.finite_scores(
-            _batch(labels.mass), target_scores(head, labels.classes) * head.temperature
-        )
-        swept, sums = _sweep(head, labels, rule, scores, needs)
+        ctx.on_triton = labels.smoothing is None and head.softcap is None and triton.covers(input)
+        if ctx.on_triton:
+            from penex.kernels.triton.head import sweep_keeping  # imports Triton
+
+            ctx.swept, sums, picked = sweep_keeping(head, labels.classes, needs)
+            scores = rule.finite_scores(_batch(labels.mass), picked)
+        else:
+            picked = target_scores(head, labels.classes) * head.temperature
+            scores = rule.finite_scores(_batch(labels.mass), picked)
+            ctx.swept, sums = _sweep(head, labels, rule, scores, needs)
         rows = _rows(head, labels, rule, scores, sums)
         ctx.save_for_backward(input, weight, bias)
         ctx.head = head._replace(input=None, weight=None, bias=None)  # type: ignore[arg-type]
-        ctx.swept, ctx.unfused = swept, unfused
+        ctx.unfused = unfused
         ctx.problem = labels, rule, scores, sums, rows
         values = rows.values.new_zeros(len(input)).index_copy_(0, head.live, rows.values)
         return rule.reduce(values[:, None], rule.gradient_scale(labels.divisor))
@@ -78,9 +85,14 @@ class FusedLoss(torch.autograd.Function):
         if rule.reduction == "none":
             upstream = upstream[ctx.head.live]
         scale = upstream * rule.gradient_scale(labels.divisor)
+        head = ctx.head._replace(input=input, weight=weight, bias=bias)
         with torch.autocast(input.device.type, enabled=False):
+            if ctx.on_triton:
+                from penex.kernels.triton.head import kept_gradients
+
+                by_row = labels.classes, sums, rows.push * scale, rows.pull * scale
+                return *kept_gradients(head, swept, *by_row, needs), *[None] * 5
             if swept is None:
-                head = ctx.head._replace(input=input, weight=weight, bias=bias)
                 gradients = Gradients(head, needs)
                 _recompute(gradients, labels, rule, sums, rows, scale.expand(len(sums)))
             else:
@@ -108,7 +120,7 @@ def _sweep(
         return None, log_sums(head)
 
     def push(rows: slice, sums: Tensor) -> Tensor:
-        own = Labels(*(part[rows] for part in labels[:3]), None, labels.divisor)
+        own = labels._replace(weights=labels.weights[rows], mass=labels.mass[rows])
         alone = rule if len(sums) == len(scores) else rule._replace(normalizer="row")
         return _rows(head, own, alone, scores[rows], sums).push
 

@@ -10,6 +10,9 @@ from torch import Tensor
 from penex.kernels.tiled import Head
 from penex.losses.targets import Targets, pick, weigh_targets
 
+# Only there can products of half precision give float32.
+_WIDENING_DEVICES = ("cuda",)
+
 
 class Layer(NamedTuple):
     """Stands for the logits `F.linear(input, weight, bias)`, soft-capped if asked."""
@@ -36,7 +39,7 @@ class Layer(NamedTuple):
         operands, device = self.input.dtype, self.input.device.type
         if operands != torch.float64 and torch.is_autocast_enabled(device):
             operands = torch.get_autocast_dtype(device)
-        if device != "cuda":  # elsewhere, products of half precision cannot give float32
+        if device not in _WIDENING_DEVICES:
             operands = torch.promote_types(operands, torch.float32)
         live = counted.flatten().nonzero().squeeze(1)
         return Head(self.input, self.weight, self.bias, live, temperature, self.softcap, operands)
