@@ -72,7 +72,7 @@ def test_the_optimizer_is_adamw_with_warm_up_and_cosine_decay(recipe):
         else torch.randint(256, (6, 32, 32, 3), dtype=torch.uint8)
     )
     y = torch.arange(6) % 3
-    optimizer = StackedAdamW(ours, [1e-3], 0.1, steps=40)
+    optimizer = StackedAdamW(ours, [1e-3], replace(RECIPE, weight_decay=0.1), steps=40)
     peer = torch.optim.AdamW(theirs.parameters(), betas=(0.9, 0.99), weight_decay=0.1)
     for step in range(4):
         peer.param_groups[0]["lr"] = (

@@ -3,13 +3,16 @@
 import json as json_module
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from penex.studies.options import Comparing, Fitting, Notation, Reading
+from penex.studies.options import Comparing, Fitting, Notation, Reading, Reproducing
 
 _FLAT = Parameter(name="*")
+_Experiment = Literal[
+    "theory", "cifar10", "noisy-cifar10", "cifar100", "pathmnist", "bbc-news", "all"
+]
 
 
 def make_app(started: float) -> App:
@@ -101,5 +104,25 @@ def make_app(started: float) -> App:
             from penex.cli import display
 
             display.description(description)
+
+    @app.command
+    def reproduce(
+        name: _Experiment,
+        /,
+        *,
+        out: Path | None = None,
+        options: Annotated[Reproducing | None, _FLAT] = None,
+    ) -> None:
+        """Run the PENEX paper's experiments, and show the results beside the published ones.
+
+        The same command resumes an unfinished run.
+
+        Args:
+            name: The experiment. theory takes about a minute and needs no data.
+            out: The folder for the results. By default, one under penex-runs.
+        """
+        from penex.cli.reproducing import reproduce
+
+        reproduce(name, out, options or Reproducing())
 
     return app

@@ -15,14 +15,14 @@ from rich.table import Table
 _ROWS_SHOWN = 40
 
 
-def _console(stderr: bool = False) -> Console:
+def terminal(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 @contextmanager
 def progress() -> Iterator[Callable[[str, int, int], None]]:
     """Bars on a terminal; elsewhere a line for each quarter of a stage."""
-    console = _console(stderr=True)
+    console = terminal(stderr=True)
     columns = (
         TextColumn("{task.description}"),
         BarColumn(),
@@ -45,7 +45,7 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def description(data: Mapping[str, Any]) -> None:
-    console = _console()
+    console = terminal()
     console.print(_headline(data), style="bold")
     missing = data["missing"]
     columns = {
@@ -70,7 +70,7 @@ def description(data: Mapping[str, Any]) -> None:
 def comparison(results: Mapping[str, Any], out: Path) -> None:
     from penex.cli.tables import print_results  # brings in matplotlib
 
-    console, data, settings = _console(), results["data"], results["settings"]
+    console, data, settings = terminal(), results["data"], results["settings"]
     console.print(f"\n{_headline(data)}", style="bold")
     if noise := settings["label_noise"]:
         console.print(f"{100 * noise:g}% of the labels were changed, except in the test rows.")
@@ -89,7 +89,7 @@ def comparison(results: Mapping[str, Any], out: Path) -> None:
 
 
 def model(about: Mapping[str, Any], out: Path) -> None:
-    console = _console()
+    console = terminal()
     settings = ", ".join(
         f"{name.replace('_', ' ')} {value:g}" for name, value in about["settings"].items()
     )

@@ -34,7 +34,7 @@ def make_splits(
         raise InputError("--seeds must be at least 1, and --seed at least 0.")
     if not 0 <= label_noise < 1:
         raise InputError(f"--label-noise is a share from 0 to below 1, not {label_noise}; try 0.1.")
-    pool, given_validation, test = _own_parts(dataset)
+    pool, given_validation, test = own_parts(dataset)
     rng = np.random.default_rng(seed)
     test_size = _test_size(len(pool), train_size)
     if len(test):
@@ -61,7 +61,7 @@ def make_fit_splits(dataset: Dataset, *, members: int, seed: int = 0) -> list[Sp
     """A division for each member of a final model. Only the user's own test rows are held out."""
     if members < 1 or seed < 0:
         raise InputError("A model needs at least one member, and --seed must be at least 0.")
-    pool, validation, test = _own_parts(dataset)
+    pool, validation, test = own_parts(dataset)
     rng, size = np.random.default_rng(seed), min(len(pool) / FOLDS, MOST_VALIDATION_ROWS)
     divisions = [(pool, validation)] * members if len(validation) else []
     while len(divisions) < members:  # more members than folds start a new round
@@ -73,7 +73,7 @@ def make_fit_splits(dataset: Dataset, *, members: int, seed: int = 0) -> list[Sp
     ]
 
 
-def _own_parts(dataset: Dataset) -> list[Indices]:
+def own_parts(dataset: Dataset) -> list[Indices]:
     parts = np.full(len(dataset.labels), "train") if dataset.parts is None else dataset.parts
     apart = ~outranked(dataset.groups, parts)
     rows = [np.flatnonzero(apart & (parts == part)) for part in PARTS]

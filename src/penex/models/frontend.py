@@ -30,6 +30,7 @@ class Frontend:
     name: str | None = None
     backbone: TextBackbone | ImageBackbone | None = None
     frozen: bool = False
+    side: int = CONV_SIDE  # of the images, without a backbone
 
     @classmethod
     def choose(cls, dataset: Dataset, name: str | None, fine_tune: bool) -> Frontend:
@@ -72,7 +73,7 @@ class Frontend:
         """For some rows of `Images` or of an array of texts."""
         backbone: Any = self.backbone
         if backbone is None:
-            return inputs.read(rows, CONV_SIDE)
+            return inputs.read(rows, self.side)
         if backbone.kind == "text":
             raw = backbone.tokenize(inputs[rows].tolist())
             batches = _by_length((raw >= 0).sum(1))

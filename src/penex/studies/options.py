@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from penex.errors import InputError
 
@@ -49,7 +49,23 @@ class Reading(Notation):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fitting(Reading):
+class Computing:
+    device: str | None = None
+    """Such as cpu or cuda:1. By default image and text networks use a GPU if there is one."""
+    workers: int | None = None
+    """Fits to run at once. By default one for each core, up to 8."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler to spread the fits over."""
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _RANGES.items():
+            if (value := getattr(self, name, None)) is not None and not least <= value <= most:
+                flag = name.replace("_", "-")
+                raise InputError(f"--{flag} must be from {least} to {most:,}, not {value}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitting(Computing, Reading):
     model: str | None = None
     """A pretrained network for images or text: a Hugging Face name, timm/NAME or a folder."""
     fine_tune: bool = False
@@ -62,12 +78,6 @@ class Fitting(Reading):
     """Fixes the splits, initial weights and batch order."""
     time_limit: float | None = None
     """Seconds to finish within. Every loss's budget shrinks alike."""
-    device: str | None = None
-    """Such as cpu or cuda:1. By default image and text networks use a GPU if there is one."""
-    workers: int | None = None
-    """Fits to run at once. By default one for each core, up to 8."""
-    scheduler: str | None = None
-    """The address of a Dask scheduler to spread the fits over."""
 
     def __post_init__(self) -> None:
         # A request is saved as JSON, which takes neither NumPy's numbers nor paths.
@@ -76,14 +86,11 @@ class Fitting(Reading):
                 object.__setattr__(self, name, str(value))
             elif hasattr(value, "item"):
                 object.__setattr__(self, name, value.item())
-        for name, (least, most) in _RANGES.items():
-            if (value := getattr(self, name, None)) is not None and not least <= value <= most:
-                flag = name.replace("_", "-")
-                raise InputError(f"--{flag} must be from {least} to {most:,}, not {value}.")
+        super().__post_init__()
 
     def decisive(self) -> dict[str, Any]:
         """The options that change the result, given the data as it was read."""
-        others = {field.name for field in fields(Reading)} | {"device", "workers", "scheduler"}
+        others = {field.name for field in fields(Reading) + fields(Computing)}
         return {name: value for name, value in vars(self).items() if name not in others}
 
 
@@ -95,3 +102,17 @@ class Comparing(Fitting):
     """The share of training and validation labels to change, for a noisy-label study."""
     seeds: int | None = None
     """Repeats of each loss's tuned settings."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reproducing(Computing):
+    data: Path | None = None
+    """A folder that holds the data. By default it is downloaded from its makers."""
+    preset: Literal["full", "cpu"] | None = None
+    """The published protocol, or a smaller one. By default, full if there is a GPU."""
+    method: tuple[str, ...] = ()
+    """Train only with this loss, such as cross_entropy or penex_authors. Repeat for more."""
+    seeds: int | None = None
+    """Repeats of each loss."""
+    epochs: int | None = None
+    """Passes over the training rows, for a quick look."""

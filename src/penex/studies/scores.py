@@ -54,7 +54,7 @@ class Scoreboard:
             if (fits := {e.split: e for e in evaluations if e.method == method})
         }
         self._rows = {
-            (fit.method, fit.split): _score_rows(Predictions.of(self.target(fit), fit.test_logits))
+            (fit.method, fit.split): score_rows(Predictions.of(self.target(fit), fit.test_logits))
             for fit in evaluations
             if fit.test_logits is not None
         }
@@ -116,7 +116,7 @@ class Scoreboard:
         return estimate(list(values.values()), groups, level, floor)
 
 
-def _score_rows(predictions: Predictions) -> dict[str, Floats]:
+def score_rows(predictions: Predictions) -> dict[str, Floats]:
     return {
         "accuracy": predictions.correct().astype(float),
         "log_loss": np.nan_to_num(predictions.log_losses(), posinf=_RULED_OUT),

@@ -13,7 +13,7 @@ import numpy as np
 from penex.data import Dataset, Split, fingerprint
 from penex.models.frontend import Frontend
 from penex.studies.cache import write_features
-from penex.studies.options import Fitting
+from penex.studies.options import Computing, Fitting
 from penex.studies.planning import Budget, Clock, pace, shrink
 from penex.studies.store import Record, Store
 from penex.studies.tasks import Task
@@ -99,6 +99,8 @@ class Study:
         if missing and self.clock.left() > 0:
             for place, record in self.workers.run([tasks[key] for key in missing], deadline):
                 self.store.put(missing[place], record)
+                if checkpoint := tasks[missing[place]].checkpoint:
+                    checkpoint.path.unlink(missing_ok=True)
                 records[missing[place]] = record
                 report()
         return [
@@ -109,7 +111,9 @@ class Study:
         ]
 
     def _task(self, work: Any, split: Split, trials: Sequence[Trial]) -> Task:
-        return Task(work, self.recipe, len(self.dataset.classes), split, tuple(trials))
+        is_local = isinstance(self.workers, LocalWorkers)
+        checkpoints = self.store.cache.absolute() if is_local else None
+        return Task(work, self.recipe, len(self.dataset.classes), split, tuple(trials), checkpoints)
 
 
 def _by_trial(record: Record) -> Result:
@@ -125,17 +129,16 @@ def _by_trial(record: Record) -> Result:
 @contextmanager
 def open_study(
     dataset: Dataset,
-    options: Fitting,
+    options: Computing,
     frontend: Frontend,
     splits: Sequence[Split],
     store: Store,
     clock: Clock,
     progress: Progress,
+    recipe: Recipe | None = None,
 ) -> Iterator[Study]:
-    recipe, device = (
-        frontend.recipe(dataset.kind, len(splits[0].train)),
-        choose_device(options.device),
-    )
+    recipe = recipe or frontend.recipe(dataset.kind, len(splits[0].train))
+    device = choose_device(options.device)
     needed = np.zeros(len(dataset.labels), bool)
     for split in splits:
         needed[split.train] = needed[split.validation] = needed[split.test] = True

@@ -13,6 +13,7 @@ from penex.data.dataset import Split
 from penex.models.ensemble import Features, prepare, restore
 from penex.studies.cache import read_features
 from penex.studies.store import Record, digest
+from penex.training.checkpoints import Checkpoint
 from penex.training.devices import choose_device
 from penex.training.loop import Examples, Fit, predict, train
 from penex.training.methods import Trial
@@ -26,10 +27,18 @@ class Task:
     classes: int
     split: Split
     trials: tuple[Trial, ...] = ()
+    checkpoints: Path | None = None  # a folder that the worker can reach
 
     @property
     def key(self) -> str:
         return digest(self.work.__name__, asdict(self.recipe), vars(self.split), self.trials)
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return self.checkpoints and Checkpoint(self.checkpoints / f"{self.key}.safetensors")
+
+    def train(self, examples: Examples, device: torch.device) -> list[Fit]:
+        return train(self.recipe, examples, self.trials, self.split.seed, device, self.checkpoint)
 
     def run(self, features: Features | Path, device: str | None, threads: int) -> Record:
         # A fixed number of threads fixes the order of sums, and so the result, wherever this runs.
@@ -61,7 +70,7 @@ def keep(task: Task, features: Features, device: torch.device) -> Record:
 def score(task: Task, features: Features, device: torch.device) -> Record:
     """As `tune`, with each trial's test logits under both protocols and its view of the labels."""
     _, examples, test = prepare(features, task.split, task.classes, task.recipe)
-    fits = train(task.recipe, examples, task.trials, task.split.seed, device)
+    fits = task.train(examples, device)
     every_row = np.concatenate([examples.train, examples.validation, test])
 
     def logits(weights: Any, rows: NDArray[np.int64]) -> NDArray[np.float32]:
@@ -69,11 +78,11 @@ def score(task: Task, features: Features, device: torch.device) -> Record:
         return predict(network.to(device), task.recipe, examples.features, rows)[0]
 
     arrays = {}
-    for place, fit in enumerate(fits):
+    for place, (trial, fit) in enumerate(zip(task.trials, fits, strict=True)):
         if fit.last is not None:
-            arrays[f"{place}/last_epoch"] = logits(fit.last, test)
+            arrays[f"{place}/last_epoch"] = logits(fit.last, test) * trial.logit_scale
         if fit.best is not None:
-            scaled = logits(fit.best, every_row) / fit.history.temperature
+            scaled = logits(fit.best, every_row) * trial.logit_scale / fit.history.temperature
             arrays[f"{place}/early_stopped"] = scaled[len(every_row) - len(test) :]
             arrays[f"{place}/beliefs"] = _beliefs(scaled, examples, every_row)
     return Record(_histories(fits), arrays)
@@ -91,7 +100,7 @@ def _beliefs(
 def _train_blind(task: Task, features: Features, device: torch.device) -> tuple[Any, list[Fit]]:
     split = replace(task.split, test=task.split.test[:0])
     encoder, examples, _ = prepare(features, split, task.classes, task.recipe)
-    return encoder, train(task.recipe, examples, task.trials, split.seed, device)
+    return encoder, task.train(examples, device)
 
 
 def _histories(fits: list[Fit]) -> list[dict[str, Any]]:

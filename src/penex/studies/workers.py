@@ -16,15 +16,20 @@ import loky
 
 from penex.errors import InputError, needs_extra
 from penex.studies.cache import read_features
-from penex.studies.options import Fitting
+from penex.studies.options import Computing
 from penex.studies.store import Record
 from penex.studies.tasks import Task
 
 _MOST_WORKERS = 8
+# Or the GNU C library hands memory back after every step, and page faults cost a tenth of the time.
+_KEEP_MEMORY = {
+    "GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={32 << 20}"
+    f":glibc.malloc.trim_threshold={256 << 20}"
+}
 
 
 class LocalWorkers:
-    def __init__(self, options: Fitting, features: Path, alone: bool) -> None:
+    def __init__(self, options: Computing, features: Path, alone: bool) -> None:
         """A task that runs `alone`, on a GPU or a large network, gets every core."""
         cores = loky.cpu_count()
         self.count = options.workers or (1 if alone else min(cores, _MOST_WORKERS))
@@ -34,7 +39,11 @@ class LocalWorkers:
     def run(self, tasks: Sequence[Task], deadline: float | None) -> Iterator[tuple[int, Record]]:
         """Each task's position and record, as they finish. What misses the deadline is dropped."""
         pool = loky.get_reusable_executor(
-            self.count, timeout=30, initializer=_follow_parent, initargs=(os.getpid(),)
+            self.count,
+            timeout=30,
+            initializer=_follow_parent,
+            initargs=(os.getpid(),),
+            env=_KEEP_MEMORY,
         )
         pending = [pool.submit(task.run, *self._arguments) for task in tasks]
         try:
@@ -49,7 +58,7 @@ class LocalWorkers:
 
 
 class ClusterWorkers:
-    def __init__(self, client: Any, options: Fitting, features: Path) -> None:
+    def __init__(self, client: Any, options: Computing, features: Path) -> None:
         if not client.nthreads():
             logging.getLogger("penex").warning("Waiting for a worker to join the cluster.")
         self.count = max(1, len(client.nthreads()))

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from penex import metrics
 from penex.losses.functional import is_shared
-from penex.training.methods import Trial
+from penex.training.checkpoints import Checkpoint
+from penex.training.methods import AUTHORS, Trial
 from penex.training.networks import Weights, build, member_weights
 from penex.training.optimizer import StackedAdamW
 from penex.training.recipes import Recipe
@@ -22,7 +23,7 @@ from penex.training.recipes import Recipe
 Rows = NDArray[np.int64]
 
 _DIVERGED_LOGIT = 1e4
-_PREDICTION_ROWS = {"mlp": 2048, "conv": 128, "pretrained": 32}
+_PREDICTION_ROWS = {"mlp": 2048, "conv": 128, "paper": 64, "pretrained": 32}
 _RANDOM_STATE = threading.Lock()
 
 
@@ -66,42 +67,125 @@ def train(
     trials: Sequence[Trial],
     seed: int,
     device: torch.device,
+    checkpoint: Checkpoint | None = None,
 ) -> list[Fit]:
-    """Train one member for each trial. Only a recipe that stacks takes more than one."""
-    fits, losses = [Fit() for _ in trials], [trial.loss for trial in trials]
-    order = np.random.default_rng(seed)
-    validation = _draw(examples.validation, examples.weights, order)
-    batches = math.ceil(len(examples.train) / recipe.batch_size)
+    """Train one member for each trial. Only a recipe that stacks takes more than one.
 
+    With a `checkpoint`, an interrupted call carries on, and ends as if it had never stopped.
+    """
     with _seeded(seed, device):
-        network = build(recipe, examples.features.shape[-1], examples.classes, len(trials)).to(
-            device
-        )
+        run = _Run(recipe, examples, trials, seed, device)
+        if checkpoint and (saved := checkpoint.load()):
+            run.restore(*saved)
+        while not run.is_over():
+            run.train_epoch()
+            run.validate()
+            if checkpoint and checkpoint.is_due():
+                checkpoint.save(*run.state())
+    for member in run.live:
+        run.fits[member].last = member_weights(run.network, member, len(trials))
+    return run.fits
+
+
+class _Run:
+    def __init__(
+        self,
+        recipe: Recipe,
+        examples: Examples,
+        trials: Sequence[Trial],
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        self.recipe, self.examples, self.trials, self.device = recipe, examples, trials, device
+        self.fits, self.epoch = [Fit() for _ in trials], 0
+        self.order = np.random.default_rng(seed)
+        self.validation = _draw(examples.validation, examples.weights, self.order)
+        self.batches = math.ceil(len(examples.train) / recipe.batch_size)
+        self.network = build(recipe, examples.features.shape[-1], examples.classes, len(trials))
+        self.losses = [trial.loss for trial in trials]
+        stateful = [loss for loss in self.losses if isinstance(loss, nn.Module)]
+        self.modules = nn.ModuleList([self.network, *stateful]).to(device)
         rates = [trial.learning_rate for trial in trials]
-        optimizer = StackedAdamW(network, rates, recipe.weight_decay, recipe.epochs * batches)
-        live = list(range(len(trials)))
-        for epoch in range(1, recipe.epochs + 1):
-            network.train()
-            shuffled = order.permutation(_draw(examples.train, examples.weights, order))
-            for step, rows in enumerate(np.array_split(shuffled, batches)):
-                logits = network(_tensor(examples.features[rows], device)).unbind()
-                target = _tensor(examples.labels[rows], device)
-                values = [losses[member](logits[member], target) for member in live]
-                optimizer.step(values[0] if len(values) == 1 else torch.stack(values).sum())
-                for member in live if step == 0 else ():
-                    if (alpha := trials[member].options.get("alpha")) is not None:
-                        shared = is_shared(logits[member], target, alpha=alpha)
-                        fits[member].history.shared.append(bool(shared))
+        self.optimizer = StackedAdamW(self.network, rates, recipe, recipe.epochs * self.batches)
 
-            scores = predict(network, recipe, examples.features, validation)
-            live = _record(fits, live, network, epoch, scores, examples.labels[validation])
-            since_best = [epoch - fits[member].history.best_epoch for member in live]
-            if min(since_best, default=math.inf) >= (recipe.patience or math.inf):
-                break
+    @property
+    def live(self) -> list[int]:
+        """The members that have not diverged."""
+        return [member for member, fit in enumerate(self.fits) if not fit.history.diverged_at]
 
-    for member in live:
-        fits[member].last = member_weights(network, member, len(fits))
-    return fits
+    def is_over(self) -> bool:
+        since_best = [self.epoch - self.fits[member].history.best_epoch for member in self.live]
+        stalled = min(since_best, default=math.inf) >= (self.recipe.patience or math.inf)
+        return stalled or self.epoch == self.recipe.epochs
+
+    def train_epoch(self) -> None:
+        examples, live = self.examples, self.live
+        self.network.train()
+        shuffled = self.order.permutation(_draw(examples.train, examples.weights, self.order))
+        for step, rows in enumerate(np.array_split(shuffled, self.batches)):
+            logits = self.network(_tensor(examples.features[rows], self.device)).unbind()
+            target = _tensor(examples.labels[rows], self.device)
+            values = [self.losses[member](logits[member], target) for member in live]
+            self.optimizer.step(values[0] if len(values) == 1 else torch.stack(values).sum())
+            for member in live if step == 0 else ():
+                trial = self.trials[member]
+                if "alpha" in trial.options and trial.method != AUTHORS:
+                    shared = is_shared(logits[member], target, alpha=trial.options["alpha"])
+                    self.fits[member].history.shared.append(bool(shared))
+        self.epoch += 1
+
+    def validate(self) -> None:
+        """Add the epoch to the histories, and keep the weights that improved."""
+        logits = predict(self.network, self.recipe, self.examples.features, self.validation)
+        for member in self.live:
+            logits[member] *= self.trials[member].logit_scale
+            if not np.abs(logits[member]).max() < _DIVERGED_LOGIT:
+                self.fits[member].history.diverged_at = self.epoch
+        if not (live := self.live):
+            return
+        logits, target = logits[live], self.examples.labels[self.validation]
+        temperatures = metrics.fit_temperature(target, logits=logits)
+        scaled = metrics.log_loss(target, logits=logits / temperatures[:, None, None])
+        log_losses = metrics.log_loss(target, logits=logits)
+        accuracies = metrics.accuracy(target, logits=logits)
+        for place, member in enumerate(live):
+            history = self.fits[member].history
+            history.log_losses.append(float(log_losses[place]))
+            history.accuracies.append(float(accuracies[place]))
+            if scaled[place] < history.best_log_loss:
+                history.best_epoch, history.best_log_loss = self.epoch, float(scaled[place])
+                history.temperature = float(temperatures[place])
+                self.fits[member].best = member_weights(self.network, member, len(self.fits))
+
+    def state(self) -> tuple[dict[str, Any], Weights]:
+        facts = {
+            "epoch": self.epoch,
+            "order": self.order.bit_generator.state,
+            "histories": [asdict(fit.history) for fit in self.fits],
+        }
+        best = {
+            f"best/{member}/{name}": tensor
+            for member, fit in enumerate(self.fits)
+            for name, tensor in (fit.best or {}).items()
+        }
+        random = {f"random/{self.device.type}": _generator(self.device).get_state()}
+        return facts, self._moving_tensors() | best | random
+
+    def restore(self, facts: dict[str, Any], tensors: Weights) -> None:
+        self.epoch, self.order.bit_generator.state = facts["epoch"], facts["order"]
+        self.optimizer.taken = self.epoch * self.batches
+        for name, tensor in self._moving_tensors().items():
+            tensor.copy_(tensors[name])
+        for member, history in enumerate(facts["histories"]):
+            prefix = f"best/{member}/"
+            best = {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
+            self.fits[member] = Fit(History(**history), best or None)
+        if (random := tensors.get(f"random/{self.device.type}")) is not None:
+            _generator(self.device).set_state(random)
+
+    def _moving_tensors(self) -> Weights:
+        moments = [*self.optimizer.means, *self.optimizer.squares]
+        return self.modules.state_dict() | {f"moment/{n}": each for n, each in enumerate(moments)}
 
 
 @torch.no_grad()
@@ -115,37 +199,6 @@ def predict(network: nn.Module, recipe: Recipe, features: NDArray[Any], rows: Ro
     ).numpy()
 
 
-def _record(
-    fits: list[Fit],
-    live: list[int],
-    network: nn.Module,
-    epoch: int,
-    logits: NDArray[Any],
-    target: Rows,
-) -> list[int]:
-    """Add an epoch to the histories, keep improved weights, and return the members still sound."""
-    for member in live:
-        if not np.abs(logits[member]).max() < _DIVERGED_LOGIT:
-            fits[member].history.diverged_at = epoch
-    live = [member for member in live if not fits[member].history.diverged_at]
-    if not live:
-        return live
-    logits = logits[live]
-    temperatures = metrics.fit_temperature(target, logits=logits)
-    scaled = metrics.log_loss(target, logits=logits / temperatures[:, None, None])
-    log_losses = metrics.log_loss(target, logits=logits)
-    accuracies = metrics.accuracy(target, logits=logits)
-    for place, member in enumerate(live):
-        history = fits[member].history
-        history.log_losses.append(float(log_losses[place]))
-        history.accuracies.append(float(accuracies[place]))
-        if scaled[place] < history.best_log_loss:
-            history.best_epoch, history.best_log_loss = epoch, float(scaled[place])
-            history.temperature = float(temperatures[place])
-            fits[member].best = member_weights(network, member, len(fits))
-    return live
-
-
 def _draw(rows: Rows, weights: NDArray[np.float64] | None, random: np.random.Generator) -> Rows:
     """As many rows again, each appearing within one of as often as its weight says."""
     if weights is None:
@@ -157,6 +210,13 @@ def _draw(rows: Rows, weights: NDArray[np.float64] | None, random: np.random.Gen
 
 def _tensor(array: NDArray[Any], device: torch.device) -> Tensor:
     return torch.from_numpy(array).to(device)
+
+
+def _generator(device: torch.device) -> torch.Generator:
+    """The source of dropout's masks."""
+    if device.type == "cuda":
+        return torch.cuda.default_generators[torch.empty(0, device=device).device.index]
+    return torch.default_generator
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from penex import baselines
 from penex.losses.functional import penex_loss
+from penex.paper import RunningPENEX
 
 
 class Method(NamedTuple):
@@ -49,6 +50,9 @@ METHODS = {
         "PENEX, alpha < 0", penex_loss, "alpha", (-0.4, -0.15, -0.6, -0.3, -0.5, -0.05, -0.75)
     ),
 }
+# The published loss with the authors' rule for rho, which only a reproduction trains with.
+AUTHORS = "penex_authors"
+TITLES = {key: method.title for key, method in METHODS.items()} | {AUTHORS: "PENEX, authors' rule"}
 
 
 # Worth trying when only alpha is tuned.
@@ -68,7 +72,7 @@ class Trial(NamedTuple):
 
     @property
     def options(self) -> dict[str, float]:
-        parameter = METHODS[self.method].parameter
+        parameter = "alpha" if self.method == AUTHORS else METHODS[self.method].parameter
         return {} if parameter is None or self.value is None else {parameter: self.value}
 
     @property
@@ -77,7 +81,14 @@ class Trial(NamedTuple):
 
     @property
     def loss(self) -> Callable[[Tensor, Tensor], Tensor]:
+        if self.method == AUTHORS:
+            return RunningPENEX(self.options["alpha"])
         return partial(METHODS[self.method].loss, **self.options)
+
+    @property
+    def logit_scale(self) -> float:
+        """What turns the network's outputs into logits."""
+        return 1 + self.options["alpha"] if self.method == AUTHORS else 1.0
 
 
 def penex_trials(rate: float) -> list[Trial]:

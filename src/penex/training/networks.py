@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from penex.training.recipes import Recipe
+from penex.training.recipes import PublishedRecipe, Recipe
+from penex.training.winograd import convolve_and_pool
 
 Weights = dict[str, Tensor]
 
@@ -18,6 +19,9 @@ def build(recipe: Recipe, inputs: int, classes: int, members: int = 1) -> nn.Mod
         return StackedMLP((inputs, *recipe.widths, classes), recipe.dropout, members)
     if recipe.network == "conv":
         return Classifier(ConvNet(recipe.widths), recipe.widths[-1], classes)
+    if recipe.network == "paper":
+        assert isinstance(recipe, PublishedRecipe)
+        return Classifier(PaperNet(recipe), recipe.widths[-1], classes)
     from penex.training.backbones import load_backbone  # needs transformers
 
     assert recipe.backbone is not None
@@ -46,9 +50,7 @@ class StackedMLP(nn.Module):
         for weight, bias in layers:
             hidden = torch.baddbmm(bias, hidden, weight).relu_()
             if self.training and self.dropout:
-                hidden = hidden * torch.rand_like(hidden[0]).ge_(self.dropout).div_(
-                    1 - self.dropout
-                )
+                hidden = hidden * _dropout_mask(hidden[0], self.dropout)
         return torch.baddbmm(last_bias, hidden, last_weight)
 
 
@@ -86,11 +88,49 @@ class ConvNet(nn.Module):
         ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor) -> Tensor:
-        images = pixels.permute(0, 3, 1, 2) / 127.5 - 1
+        images = _centred(pixels)
         if self.training:
             right, down = torch.randint(-2, 3, (2,)).tolist()
             images = F.pad(images, (right, -right, down, -down), mode="replicate")
         return self.layers(images).mean((2, 3))
+
+
+class PaperNet(nn.Module):
+    """The paper's three convolutions and hidden layer, on bytes of shape (rows, side, side, 3)."""
+
+    def __init__(self, recipe: PublishedRecipe) -> None:
+        super().__init__()
+        *channels, width = recipe.widths
+        self.convolutions: Any = nn.ModuleList(
+            nn.Conv2d(before, after, 3, padding=1) for before, after in pairwise([3, *channels])
+        )
+        inputs = channels[-1] * (recipe.side >> len(channels)) ** 2
+        self.hidden = nn.Linear(inputs, width)
+        self.dropout = recipe.dropout
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        images = _centred(pixels)
+        for layer in self.convolutions:
+            # Three channels are too few to repay Winograd's transforms, and a GPU has its own.
+            if images.is_cpu and layer.in_channels > 3:
+                pooled = convolve_and_pool(images.permute(2, 3, 0, 1), layer.weight)
+                images = (pooled + layer.bias).relu_().permute(2, 3, 0, 1)
+            else:
+                pooled = F.max_pool2d(F.conv2d(images, layer.weight, padding=1), 2)
+                images = (pooled + layer.bias[:, None, None]).relu_()
+        features = images.permute(0, 2, 3, 1).flatten(1)
+        if self.training:
+            features = features * _dropout_mask(features, self.dropout)
+        return self.hidden(features).relu_()
+
+
+def _dropout_mask(like: Tensor, share: float) -> Tensor:
+    """On a CPU, several times as fast as torch's dropout."""
+    return torch.rand_like(like).ge_(share).div_(1 - share)
+
+
+def _centred(pixels: Tensor) -> Tensor:
+    return pixels.permute(0, 3, 1, 2) / 127.5 - 1
 
 
 def member_weights(network: nn.Module, member: int, members: int) -> Weights:

@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Recipe:
-    network: Literal["mlp", "conv", "pretrained"]
+    network: Literal["mlp", "conv", "paper", "pretrained"]
     epochs: int
     batch_size: int
     learning_rate: float  # the centre of the search
@@ -20,6 +20,14 @@ class Recipe:
     def stacks(self) -> bool:
         """Whether many fits run as one, in batched matrix products."""
         return self.network == "mlp"
+
+
+@dataclass(frozen=True)
+class PublishedRecipe(Recipe):
+    """The paper's way to train: a constant learning rate, and clipped gradients."""
+
+    clip: float = 5.0  # the largest norm of a gradient
+    side: int = 32  # of the images
 
 
 MLP = Recipe("mlp", 40, 128, 1e-2, 0.05, 0.1, (128, 128))
