@@ -15,7 +15,8 @@ import torch
 
 
 def calls():
-    from penex.kernels.triton import dense
+    from penex.kernels.tiled import Head
+    from penex.kernels.triton import dense, head
 
     for shape, dtype, masked in [
         ((4096, 128_256), torch.bfloat16, True),
@@ -27,6 +28,12 @@ def calls():
         row = torch.empty_like(logits[:, :1], dtype=working)
         dense.sum_exponentials(logits, row if masked else None, 1, 1.1, working)
         dense.gradient(logits, row, row, row, row.long(), 1, 1.1)
+
+    input, weight = (torch.empty(size, 4096, dtype=torch.bfloat16) for size in (4096, 128_256))
+    rows, needs = torch.arange(4096), (True, True, False)
+    layer = Head(input, weight, None, rows, 1.1, None, torch.bfloat16)
+    store, sums, _ = head.sweep_keeping(layer, rows, needs)
+    head.kept_gradients(layer, store, rows, sums, sums, sums, needs)
 
 
 def main(architecture):

@@ -73,6 +73,10 @@ def assert_close(actual, expected, tolerance=1e-12):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=slack)
 
 
+def relative_error(actual, expected):
+    return np.linalg.norm(actual.detach().double().numpy() - expected) / np.linalg.norm(expected)
+
+
 def assert_conforms(implementation, logits, target, tolerance=None, **options):
     """The oracle's value and gradient, under an upstream gradient that is not 1."""
     rows = np.delete(logits.shape, options.get("dim", 1))

@@ -7,16 +7,20 @@ import numpy as np
 import pytest
 import torch
 from losses import oracle
-from losses.harness import assert_close, bind, differentiate, general, problem, tensors
+from losses.harness import (
+    assert_close,
+    bind,
+    differentiate,
+    general,
+    problem,
+    relative_error,
+    tensors,
+)
 from torch.autograd import gradcheck, gradgradcheck
 
 from penex import penex_loss
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-def error(actual, expected):
-    return np.linalg.norm(actual.double().numpy() - expected) / np.linalg.norm(expected)
 
 
 def backward_name(device, soft=False, **options):
@@ -72,7 +76,7 @@ def test_no_less_accurate_than_the_plain_path(kernel_device, monkeypatch, shape,
     plain = general(logits, target, 1024.0, dim=dim, device=kernel_device)
     for result, rival, truth in zip(ours, plain, truths, strict=True):
         assert result.dtype == rival.dtype
-        assert error(result, truth) < 1.05 * error(rival, truth) + 5e-6
+        assert relative_error(result, truth) < 1.05 * relative_error(rival, truth) + 5e-6
 
 
 def test_the_maximum_may_come_after_whole_blocks_of_masked_classes(kernel_device):

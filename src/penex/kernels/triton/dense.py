@@ -47,13 +47,14 @@ def gradient(
     classes: Tensor,
     dim: int,
     temperature: float,
+    in_place: bool = False,
 ) -> Tensor:
     """`push * exp((logits - maxima) / temperature)`, less `pull` at each row's class.
 
     It is rounded once, to the logits' dtype. Rows whose `push` is 0 are not read.
     """
     grouped = _grouped(logits, dim)
-    result = torch.empty_like(grouped)
+    result = grouped if in_place else torch.empty_like(grouped)
     row_blocks, class_blocks, options = _blocks(grouped)
     by_row = (values.contiguous() for values in (maxima, push, pull, classes))
     with torch.cuda.device_of(logits):
