@@ -33,31 +33,36 @@ class Proposal:
         if frequencies is not None:
             self._table = _allot(_checked(frequencies, classes), self.num_samples)
 
-    def draw(self, device: torch.device) -> tuple[Tensor, Tensor]:
-        """The classes, and how often each of them is drawn on average, in float32."""
+    def draw(self, sets: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Classes of shape (sets, num_samples), and how often a set holds each on average."""
+        size = self.classes if self._table is None else _TICKETS
         strata = torch.arange(self.num_samples, device=device)
+        # Spaced evenly round each stratum, the sets between them cover as many classes as they can.
+        spacing = torch.arange(sets, device=device)[:, None] * size // sets
+        tickets = strata * size + (torch.randint_like(strata, size) + spacing) % size
         if self._table is None:
-            tickets = strata * self.classes + torch.randint_like(strata, self.classes)
             rate = self.num_samples / self.classes
-            return tickets // self.num_samples, torch.full_like(strata, rate, dtype=torch.float32)
+            return tickets // self.num_samples, torch.full_like(tickets, rate, dtype=torch.float32)
 
         order, edges = self._table = self._table[0].to(device), self._table[1].to(device)
-        tickets = strata * _TICKETS + torch.randint_like(strata, _TICKETS)
         ranks = torch.searchsorted(edges, tickets, right=True) - 1
-        return order[ranks], (edges[ranks + 1] - edges[ranks]).float() / _TICKETS
+        return order[ranks], (edges[ranks + 1] - edges[ranks]).float() / size
+
+
+def draw_rates(frequencies: NDArray[np.float64], draws: int) -> NDArray[np.float64]:
+    """How often each class is among the `draws`: in proportion to its frequency, but at most 1."""
+    remaining = np.sort(frequencies).cumsum()[::-1]
+    # Draws for each unit of frequency, were the 0, 1, 2, ... commonest classes to take one each.
+    scales = (draws - np.arange(draws)) / remaining[:draws]
+    return np.minimum(1, frequencies * scales.max())
 
 
 def _allot(frequencies: NDArray[np.float64], draws: int) -> tuple[Tensor, Tensor]:
     """The classes from the commonest down, and the edges of their runs of tickets."""
     order = np.argsort(-frequencies, kind="stable")
-    ranked = frequencies[order]
-    remaining = ranked[::-1].cumsum()[::-1]
-    # Draws for each unit of frequency, if all commoner classes take one draw each.
-    scales = (draws - np.arange(draws)) / remaining[:draws]
-    rates = np.minimum(1, ranked * scales.max())
-    edges = np.append(0, rates.cumsum() * _TICKETS).round().astype(np.int64)
-    edges[-1] = draws * _TICKETS
-    return torch.from_numpy(order), torch.from_numpy(edges.clip(max=edges[-1]))
+    ends = draw_rates(frequencies, draws)[order].cumsum()
+    edges = np.append(0, ends / ends[-1] * (draws * _TICKETS)).round().astype(np.int64)
+    return torch.from_numpy(order), torch.from_numpy(edges)
 
 
 def _checked(frequencies: Tensor, classes: int) -> NDArray[np.float64]:

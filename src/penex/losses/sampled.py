@@ -13,8 +13,12 @@ from torch import Tensor
 from penex.losses.eager import EagerLoss, can_run_eagerly
 from penex.losses.proposal import Proposal
 from penex.losses.rule import Rule
-from penex.losses.targets import Targets, pick, working_dtype
+from penex.losses.targets import Targets, working_dtype
 from penex.losses.traced import traced_loss
+
+# Groups of rows draw their own samples, which takes no more arithmetic than one sample for all and
+# spreads the penalty over more classes. There are enough groups to fetch this many classes a row.
+_DRAWS_PER_ROW = 2
 
 
 def sampled_loss(
@@ -27,16 +31,11 @@ def sampled_loss(
     sparse: bool = False,
 ) -> Tensor:
     """The loss of `F.linear(hidden, weight, bias)`, for `hidden` of shape (rows, width)."""
-    if targets.classes is None:
-        raise ValueError(
-            "num_samples needs one class a row: probabilities and label_smoothing put weight on "
-            "every class, so leave them out or use the exact loss"
-        )
+    assert targets.classes is not None
     if targets.mass is not None:
         hidden = hidden.where(targets.mass != 0, 0)  # padding may hold NaN
-    drawn, rates = proposal.draw(weight.device)
-    corrections = -(1 + rule.alpha) * rates.log()
-    logits = sampled_logits(hidden, weight, bias, targets.classes, drawn, corrections, sparse)
+    own = targets.classes
+    logits = sampled_logits(hidden, weight, bias, own, proposal, 1 + rule.alpha, sparse)
 
     targets = targets._replace(classes=torch.zeros_like(targets.classes))
     # A sample that misses a row's likeliest classes understates its offset. The errors span about
@@ -51,21 +50,34 @@ def sampled_logits(
     weight: Tensor,
     bias: Tensor | None,
     own: Tensor,
-    drawn: Tensor,
-    corrections: Tensor,
+    proposal: Proposal,
+    temperature: float,
     sparse: bool,
 ) -> Tensor:
-    """Each row's logit for its `own` class (rows, 1), then the `drawn` ones plus `corrections`.
+    """Each row's logit for its `own` class (rows, 1), then reweighted logits for drawn classes.
 
-    A row's own class is often its largest term, so it is counted exactly, and masked where drawn.
+    A row's sum of `exp(logits / temperature)` estimates that over all classes. Its own class is
+    often the largest term, so it is counted exactly, and masked where it is also drawn.
     """
-    rows, used = len(own), torch.cat([own[:, 0], drawn])
-    pick(weight.detach()[:, 0], 0, used)  # for its error message
-    own_weight, drawn_weight = F.embedding(used, weight, sparse=sparse).split([rows, len(drawn)])
-    dtype = working_dtype(hidden)
+    rows, dtype = len(own), working_dtype(hidden)
+    groups = min(rows, math.ceil(rows * _DRAWS_PER_ROW / proposal.num_samples))
+    drawn, rates = proposal.draw(groups, weight.device)
+    used, parts = torch.cat([own.flatten(), drawn.flatten()]), [rows, drawn.numel()]
+
+    # Only `embedding` has a sparse gradient, but its dense one is the slower.
+    fetched = F.embedding(used, weight, sparse=True) if sparse else weight.index_select(0, used)
+    own_weight, drawn_weight = fetched.split(parts)
     first = (hidden.to(dtype) * own_weight).sum(1, keepdim=True)
+    shifts = -temperature * rates.to(dtype).log()
     if bias is not None:
-        biases = bias.gather(0, used, sparse_grad=sparse)
-        first, corrections = first + biases[:rows, None], corrections + biases[rows:]
-    others = F.linear(hidden, drawn_weight).to(dtype) + corrections
-    return torch.cat([first, others.masked_fill_(own == drawn, -math.inf)], 1)
+        own_bias, drawn_bias = bias.gather(0, used, sparse_grad=sparse).split(parts)
+        first, shifts = first + own_bias[:, None], shifts + drawn_bias.view_as(drawn)
+
+    if spare := -rows % groups:
+        hidden, own = (F.pad(each, (0, 0, 0, spare)) for each in (hidden, own))
+    products = hidden.unflatten(0, (groups, -1)) @ drawn_weight.unflatten(0, drawn.shape).mT
+    others = products.to(dtype).add_(shifts[:, None])
+    # Unseen by autograd, which would mask again a gradient that is 0 there already.
+    others.detach().masked_fill_(own.view(groups, -1, 1) == drawn[:, None], -math.inf)
+    others = others.flatten(0, 1)
+    return torch.cat([first, others[:rows] if spare else others], 1)
