@@ -20,7 +20,7 @@ def terminal(stderr: bool = False) -> Console:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
+def progress() -> Iterator[Callable[[str, float, int], None]]:
     """Bars on a terminal; elsewhere a line for each quarter of a stage."""
     console = terminal(stderr=True)
     columns = (
@@ -31,15 +31,15 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
     )
     with Progress(*columns, console=console, disable=not console.is_terminal) as bars:
         stages: dict[str, Any] = {}
-        quarters: dict[str, int] = {}
+        quarters: dict[str, float] = {}
 
-        def update(stage: str, done: int, total: int) -> None:
+        def update(stage: str, done: float, total: int) -> None:
             if stage not in stages:
                 stages[stage] = bars.add_task(stage, total=total)
             bars.update(stages[stage], completed=done)
             if not console.is_terminal and quarters.get(stage) != 4 * done // total:
                 quarters[stage] = 4 * done // total
-                console.print(f"{stage}: {done}/{total}")
+                console.print(f"{stage}: {round(done, 2):g}/{total}")
 
         yield update
 

@@ -47,7 +47,7 @@ _IMAGES = PublishedRecipe("paper", 200, 64, 1e-4, 0.0, 0.5, (32, 64, 128, 256))
 # The paper accumulates two batches of 8.
 _TEXT = PublishedRecipe("pretrained", 200, 16, 5e-6, 0.0, backbone="FacebookAI/roberta-base")
 _SMALL_TEXT = replace(
-    _TEXT, epochs=10, learning_rate=1e-4, backbone="sentence-transformers/all-MiniLM-L6-v2"
+    _TEXT, epochs=5, learning_rate=1e-4, backbone="sentence-transformers/all-MiniLM-L6-v2"
 )
 
 
@@ -60,7 +60,7 @@ def _cifar(clip: float) -> dict[Preset, Protocol]:
     # The paper holds out 10,000. Half of them are enough to stop early by, and take half the time.
     return {
         "full": Protocol(recipe, 40_000, 5_000),
-        "cpu": Protocol(_briefly(recipe, 30), 1_600, 400, seeds=3),
+        "cpu": Protocol(_briefly(recipe, 35), 1_000, 250, seeds=3),
     }
 
 
@@ -112,7 +112,7 @@ EXPERIMENTS = {
         "pathmnist",
         {
             "full": Protocol(_TISSUE, 8_000, 2_000),
-            "cpu": Protocol(_briefly(_TISSUE, 50), 512, 128, 360, seeds=3),
+            "cpu": Protocol(_briefly(_TISSUE, 35), 512, 128, 360, seeds=3),
         },
         (None, 0.037, 0.25, 2.74, 0.058),
         (

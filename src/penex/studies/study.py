@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from operator import mul
 from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeAlias
@@ -23,13 +24,13 @@ from penex.training.methods import Trial
 from penex.training.recipes import Recipe
 
 # Called with the name of a stage, the work done and the work in all.
-Progress: TypeAlias = Callable[[str, int, int], None]
+Progress: TypeAlias = Callable[[str, float, int], None]
 Job: TypeAlias = tuple[Split, Sequence[Trial]]
 # For each trial of a job: its facts and its arrays.
 Result: TypeAlias = list[Record]
 
 
-def silent(stage: str, done: int, total: int) -> None:
+def silent(stage: str, done: float, total: int) -> None:
     """The progress display of the Python functions."""
 
 
@@ -57,7 +58,8 @@ class Study:
                 5 if self.recipe.stacks else 1
             )
             probes = [self._task(pace, split, trials)] * self.workers.count
-            paces = [record.facts for _, record in self.workers.run(probes, self.clock.deadline())]
+            finished = self.workers.run(probes, self.clock.deadline(), lambda: None)
+            paces = [record.facts for _, record in finished]
             if not paces:
                 raise self.clock.too_short()
 
@@ -89,20 +91,18 @@ class Study:
         missing = [key for key in tasks if key not in records]
 
         def report() -> None:
-            done, total = (
-                sum(len(tasks[key].trials) or 1 for key in keys) for keys in (records, tasks)
-            )
-            self.progress(stage, done, total)
+            sizes = {key: len(task.trials) or 1 for key, task in tasks.items()}
+            shares = (1 if key in records else task.share_done() for key, task in tasks.items())
+            self.progress(stage, sum(map(mul, shares, sizes.values())), sum(sizes.values()))
 
         if tasks:
             report()
         if missing and self.clock.left() > 0:
-            for place, record in self.workers.run([tasks[key] for key in missing], deadline):
+            for place, record in self.workers.run([tasks[k] for k in missing], deadline, report):
                 self.store.put(missing[place], record)
                 if checkpoint := tasks[missing[place]].checkpoint:
                     checkpoint.path.unlink(missing_ok=True)
                 records[missing[place]] = record
-                report()
         return [
             [each for key, _ in pairs for each in _by_trial(records[key])]
             if all(key in records for key, _ in pairs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +30,17 @@ class Task:
     trials: tuple[Trial, ...] = ()
     checkpoints: Path | None = None  # a folder that the worker can reach
 
-    @property
+    @cached_property
     def key(self) -> str:
         return digest(self.work.__name__, asdict(self.recipe), vars(self.split), self.trials)
 
     @property
     def checkpoint(self) -> Checkpoint | None:
         return self.checkpoints and Checkpoint(self.checkpoints / f"{self.key}.safetensors")
+
+    def share_done(self) -> float:
+        saved = self.checkpoint and self.checkpoint.load(tensors=False)
+        return saved[0]["epoch"] / self.recipe.epochs if saved else 0
 
     def train(self, examples: Examples, device: torch.device) -> list[Fit]:
         return train(self.recipe, examples, self.trials, self.split.seed, device, self.checkpoint)

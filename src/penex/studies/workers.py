@@ -1,12 +1,13 @@
 """Where tasks run: in processes on this machine, or on a Dask cluster."""
 
 import logging
+import math
 import os
 import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ from penex.studies.store import Record
 from penex.studies.tasks import Task
 
 _MOST_WORKERS = 8
+_TICK_SECONDS = 30
 # Or the GNU C library hands memory back after every step, and page faults cost a tenth of the time.
 _KEEP_MEMORY = {
     "GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={32 << 20}"
@@ -36,8 +38,13 @@ class LocalWorkers:
         threads = max(1, cores // self.count) if alone else 1
         self._arguments = features.absolute(), options.device, threads
 
-    def run(self, tasks: Sequence[Task], deadline: float | None) -> Iterator[tuple[int, Record]]:
-        """Each task's position and record, as they finish. What misses the deadline is dropped."""
+    def run(
+        self, tasks: Sequence[Task], deadline: float | None, tick: Callable[[], None]
+    ) -> Iterator[tuple[int, Record]]:
+        """Each task's position and record, as they finish. What misses the deadline is dropped.
+
+        `tick` is called whenever one finishes, and now and then in between.
+        """
         pool = loky.get_reusable_executor(
             self.count,
             timeout=30,
@@ -47,7 +54,7 @@ class LocalWorkers:
         )
         pending = [pool.submit(task.run, *self._arguments) for task in tasks]
         try:
-            yield from _finished(pending, deadline)
+            yield from _finished(pending, deadline, tick)
         except futures.BrokenExecutor:
             raise InputError(
                 "A worker died, most likely for lack of memory; run again with fewer --workers."
@@ -68,12 +75,14 @@ class ClusterWorkers:
             warnings.filterwarnings("ignore", "Sending large graph")
             self._features = client.submit(_identity, read_features(features), pure=False)
 
-    def run(self, tasks: Sequence[Task], deadline: float | None) -> Iterator[tuple[int, Record]]:
+    def run(
+        self, tasks: Sequence[Task], deadline: float | None, tick: Callable[[], None]
+    ) -> Iterator[tuple[int, Record]]:
         from distributed import KilledWorker
 
         pending = [self._pool.submit(task.run, self._features, self._device, 1) for task in tasks]
         try:
-            yield from _finished(pending, deadline)
+            yield from _finished(pending, deadline, tick)
         except (KilledWorker, futures.CancelledError):
             raise InputError(
                 "The cluster lost its scheduler, or one fit killed several workers, most likely "
@@ -101,15 +110,17 @@ def connect(address: str | None) -> Iterator[Any]:
 
 
 def _finished(
-    pending: list["futures.Future[Record]"], deadline: float | None
+    pending: list["futures.Future[Record]"], deadline: float | None, tick: Callable[[], None]
 ) -> Iterator[tuple[int, Record]]:
     places = {future: place for place, future in enumerate(pending)}
-    timeout = None if deadline is None else max(0, deadline - time.monotonic())
-    try:
-        for future in futures.as_completed(pending, timeout):
-            yield places[future], future.result()
-    except TimeoutError:
-        return
+    while places:
+        left = math.inf if deadline is None else max(0, deadline - time.monotonic())
+        done, _ = futures.wait(places, min(left, _TICK_SECONDS), futures.FIRST_COMPLETED)
+        for future in sorted(done, key=places.__getitem__):
+            yield places.pop(future), future.result()
+        tick()
+        if not left:
+            return
 
 
 def _follow_parent(parent: int) -> None:

@@ -27,12 +27,13 @@ class Checkpoint:
             file.write(save(copies, {"facts": json.dumps(facts)}))
         self._saved = time.monotonic()
 
-    def load(self) -> tuple[Any, dict[str, Tensor]] | None:
+    def load(self, tensors: bool = True) -> tuple[Any, dict[str, Tensor]] | None:
         from safetensors import SafetensorError, safe_open
 
         try:
             with safe_open(self.path, "pt") as file:
-                tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
-                return json.loads(file.metadata()["facts"]), tensors
+                names = file.keys() if tensors else []
+                facts = json.loads(file.metadata()["facts"])
+                return facts, {name: file.get_tensor(name).clone() for name in names}
         except (FileNotFoundError, SafetensorError):  # a damaged one is as good as none
             return None

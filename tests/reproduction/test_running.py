@@ -1,0 +1,105 @@
+import json
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import samples
+from scipy.special import softmax
+from sklearn.metrics import log_loss
+
+from penex.cli import main
+from penex.data import load
+from penex.errors import InputError
+from penex.reproduction.published import EXPERIMENTS, Protocol
+from penex.reproduction.running import METHODS, draw_split, reproduce
+from penex.studies.options import Reproducing
+from penex.studies.store import Store
+
+
+def images(rows, seed):
+    random = np.random.default_rng(seed)
+    labels = random.integers(3, size=rows)
+    pixels = random.integers(100, size=(rows, 16, 16, 3), dtype=np.uint8)
+    pixels[np.arange(rows), ..., labels] += 150
+    return pixels, labels
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Holds a stand-in for CIFAR-10, which the CPU preset is shrunk to suit."""
+    (x, y), (x_test, y_test) = images(150, 0), images(70, 1)
+    np.savez(tmp_path / "cifar10.npz", x_train=x, y_train=y, x_test=x_test, y_test=y_test)
+    protocols = EXPERIMENTS["noisy-cifar10"].protocols
+    recipe = replace(protocols["cpu"].recipe, epochs=6, learning_rate=3e-3, side=16)
+    monkeypatch.setitem(protocols, "cpu", Protocol(recipe, 100, 30))
+    return tmp_path
+
+
+def test_the_command_prints_our_figures_beside_the_papers(folder, monkeypatch, capsys):
+    line = f"penex reproduce noisy-cifar10 --data {folder} --out {folder / 'run'} --device cpu"
+    monkeypatch.setattr(sys, "argv", line.split())
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    shown = " ".join(capsys.readouterr().out.split())
+    results = json.loads((folder / "run" / "results.json").read_text())
+    assert "small CPU preset" in shown
+    assert "100 training rows, not 40,000" in shown
+    assert "(.766)" in shown
+    assert tuple(results["methods"]) == METHODS
+    assert results["methods"]["penex_authors"]["settings"]["alpha"] == 0.025
+    for method in results["methods"].values():
+        assert method["last_epoch"]["accuracy"]["mean"] > 0.9
+        assert f"{method['last_epoch']['log_loss']['mean']:.3f}"[1:] in shown
+
+
+def test_a_later_call_adds_seeds_and_keeps_the_fits(folder):
+    options = Reproducing(data=folder, method=("penex_authors",), device="cpu")
+    first = reproduce("noisy-cifar10", folder / "run", options)["methods"]["penex_authors"]
+    (fit,) = (folder / "run" / "fits").iterdir()
+    written = fit.stat().st_mtime_ns
+    both = reproduce("noisy-cifar10", folder / "run", replace(options, seeds=2))
+    assert fit.stat().st_mtime_ns == written
+    assert both["methods"]["penex_authors"]["runs"][:1] == first["runs"]
+
+    logits = Store(folder / "run", {"decisions": {}}).get(fit.stem).arrays["0/last_epoch"]
+    expected = log_loss(images(70, 1)[1], softmax(logits.astype(float), 1))
+    assert first["runs"][0]["last_epoch"]["log_loss"] == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(InputError, match="different --epochs"):
+        reproduce("noisy-cifar10", folder / "run", replace(options, epochs=2))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"preset": "full"}, "150 distinct rows .* needs 45,000"), ({"method": ("ce",)}, "not ce")],
+)
+def test_refusals_leave_nothing_behind(folder, changes, message):
+    with pytest.raises(InputError, match=message):
+        reproduce("noisy-cifar10", folder / "run", Reproducing(data=folder, **changes))
+    assert not (folder / "run").exists()
+
+
+def test_noise_is_redrawn_from_all_classes_and_copies_never_leak():
+    values = np.arange(12_000) % 10_000  # a sixth of the rows are copies
+    dataset = load(values[:, None].astype(float), target=values % 2)
+    experiment = EXPERIMENTS["noisy-cifar10"]
+    protocol = Protocol(experiment.protocols["cpu"].recipe, 6000, 2000, 2000)
+    split, other = (draw_split(dataset, experiment, protocol, seed) for seed in (0, 1))
+    assert len(set(values[np.concatenate([split.train, split.validation, split.test])])) == 10_000
+    changed = split.labels != dataset.labels
+    assert changed[split.train].mean() == pytest.approx(0.05, abs=0.01)
+    assert changed[split.validation].mean() == pytest.approx(0.05, abs=0.015)
+    assert not changed[split.test].any()
+    assert np.array_equal(split.test, other.test)
+    assert not np.array_equal(split.train, other.train)
+
+
+def test_text_is_fine_tuned(tmp_path, monkeypatch):
+    samples.texts(200).to_csv(tmp_path / "bbc_news.csv", index=False)
+    protocols, backbone = EXPERIMENTS["bbc-news"].protocols, samples.text_backbone(tmp_path / "b")
+    recipe = replace(protocols["cpu"].recipe, backbone=backbone, epochs=4, learning_rate=3e-3)
+    monkeypatch.setitem(protocols, "cpu", Protocol(recipe, 80, 20, 50, tokens=8))
+    options = Reproducing(data=tmp_path, method=("penex_authors",), device="cpu")
+    results = reproduce("bbc-news", tmp_path / "run", options)
+    assert "8 tokens, not 512" in results["differences"]
+    assert results["methods"]["penex_authors"]["last_epoch"]["accuracy"]["mean"] > 0.9
