@@ -55,6 +55,9 @@ def arithmetic_of_a_gpu(monkeypatch):
         return torch.tensor(values).view(torch.bfloat16).float().numpy()
 
     monkeypatch.setattr(interpreter, "_convert_float", convert)
+    # Its overflow checks are slow, and report nothing outside Triton's debug mode.
+    unchecked = interpreter.InterpreterOptions(sanitize_overflow=False)
+    monkeypatch.setattr(interpreter.interpreter_builder, "options", unchecked)
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "All-NaN")
         yield

@@ -1,5 +1,6 @@
 """The kernels compile for the A100 and the H100, which needs neither."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -11,15 +12,14 @@ import pytest
 pytest.importorskip("triton")
 
 
-@pytest.mark.parametrize("architecture", ["80", "90"])
-def test_kernels_compile(architecture, tmp_path):
+def test_kernels_compile(tmp_path):
     # In a process of its own, because Triton either interprets or compiles.
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, Path(__file__).with_name("compile_kernels.py"), architecture]
+    command = [sys.executable, Path(__file__).with_name("compile_kernels.py"), "80", "90"]
     output = subprocess.check_output(command, env=environment, text=True)
     kernels = [json.loads(line) for line in output.splitlines()]
-    assert {kernel["name"] for kernel in kernels} == {"_sums_kernel", "_gradient_kernel"}
+    compiled = {(kernel["name"], kernel["target"]) for kernel in kernels}
+    assert compiled == set(itertools.product(["_sums_kernel", "_gradient_kernel"], ["80", "90"]))
     for kernel in kernels:
-        assert kernel["target"] == architecture
         assert not kernel["spilled"], kernel
         assert kernel["vectorised"] or kernel["shape"][-1] % 16, kernel
