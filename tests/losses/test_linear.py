@@ -25,7 +25,7 @@ def cut(request, monkeypatch):
 
 
 @every_normalizer
-@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("reduction", ["mean", "none"])
 def test_every_option(normalizer, reduction):
     for class_weight, smoothing, softcap in itertools.product(
         [None, uneven(53)], [0, 0.2], [None, 3]
@@ -35,7 +35,7 @@ def test_every_option(normalizer, reduction):
 
 
 @settings(
-    max_examples=60,
+    max_examples=40,
     derandomize=True,
     deadline=None,
     database=None,

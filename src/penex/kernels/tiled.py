@@ -148,7 +148,8 @@ class Gradients:
         if needs[0]:
             self.input = head.input.new_zeros(head.input.shape, dtype=head.dtype)
         if needs[1]:
-            self.weight = empty_like(head.weight, head.weight.dtype)
+            # Zeroed in one go: threads within a product would wait on each other's page faults.
+            self.weight = empty_like(head.weight, head.weight.dtype).zero_()
         if needs[2]:
             self.bias = head.weight.new_zeros(len(head.weight), dtype=head.dtype)
 
@@ -171,12 +172,12 @@ class Gradients:
             self._weighed = rows, input.to(head.operands)
         input, block = self._weighed[1], self.weight[tile.classes]
         if block.dtype == head.dtype:
-            product(block, values.T, input, beta=rows.start > 0)
+            product(block, values.T, input)
             return
         # Half precision is rounded once, so `tiles` finishes one block of classes at a time.
         if rows.start == 0:
-            self._block = torch.empty_like(block, dtype=head.dtype)
-        product(self._block, values.T, input, beta=rows.start > 0)
+            self._block = torch.zeros_like(block, dtype=head.dtype)
+        product(self._block, values.T, input)
         if rows.stop == len(head.live):
             block.copy_(self._block)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from penex.kernels.tiled import Head
 from penex.losses.targets import Targets, pick, weigh_targets
@@ -80,3 +80,13 @@ def checked_layer(
 def check_softcap(softcap: float | None) -> None:
     if softcap is not None and not 0 < softcap < math.inf:
         raise ValueError(f"softcap must be None or a finite number above 0, not {softcap}")
+
+
+def is_plain_linear(module: nn.Module | None) -> bool:
+    """Whether calling `module` does nothing but `F.linear` with its weight and bias."""
+    return (
+        isinstance(module, nn.Linear)
+        and type(module).forward is nn.Linear.forward
+        and "forward" not in vars(module)
+        and not (module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
+    )

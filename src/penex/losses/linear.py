@@ -9,7 +9,7 @@ from penex.kernels.tiled import log_sums, target_scores
 from penex.losses.eager import can_run_eagerly
 from penex.losses.functional import penex_loss
 from penex.losses.fused import FusedLoss, Labels
-from penex.losses.layer import Layer, check_softcap, checked_layer
+from penex.losses.layer import Layer, check_softcap, checked_layer, is_plain_linear
 from penex.losses.proposal import Proposal
 from penex.losses.rule import Normalizer, Rule, check_options
 from penex.losses.sampled import sampled_loss
@@ -186,16 +186,6 @@ class LinearPENEXLoss(nn.LinearCrossEntropyLoss):
         return f"alpha={self.alpha}, normalizer={self.normalizer!r}"
 
 
-def is_plain_linear(module: nn.Module | None) -> bool:
-    """Whether calling `module` does nothing but `F.linear` with its weight and bias."""
-    return (
-        isinstance(module, nn.Linear)
-        and type(module).forward is nn.Linear.forward
-        and "forward" not in vars(module)
-        and not (module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
-    )
-
-
 class _Options(NamedTuple):
     """Those that `penex_loss` also takes."""
 
@@ -255,7 +245,7 @@ def _exact_loss(layer: Layer, target: Tensor, options: _Options) -> Tensor:
         arguments = options._replace(ignore_index=ignored)._asdict()
         return penex_loss(Layer(input, weight, bias, softcap).logits(), target, **arguments)
 
-    if not all(can_run_eagerly(part, options.weight) for part in layer[:2]):
+    if _needs_autograd(layer, options.weight):
         return unfused(*layer[:3])
 
     check_weights("weight", options.weight)
@@ -282,3 +272,14 @@ def _exact_loss(layer: Layer, target: Tensor, options: _Options) -> Tensor:
     with torch.autocast(layer.input.device.type, enabled=False):
         rule = options.rule(len(layer.weight))
         return FusedLoss.apply(*layer[:3], head, labels, rule, needs, unfused)
+
+
+def _needs_autograd(layer: Layer, class_weight: Tensor | None) -> bool:
+    """Whether only the full logits will do. Dispatch modes, such as profilers, are no reason."""
+    return (
+        torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+        or torch._C._is_tracing()
+        or any(type(part) not in (Tensor, nn.Parameter) for part in layer[:2])
+        or (class_weight is not None and class_weight.requires_grad)
+    )
