@@ -1,11 +1,14 @@
 """PENEX for a stream of batches, however small."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from penex.losses.functional import is_shared, penex_loss
+from penex.losses.layer import Layer
+from penex.losses.linear import linear_penex_loss
 from penex.losses.rule import Normalizer
 
 # Sharing a normaliser keeps its effect down to this many rows, and has none at one.
@@ -29,7 +32,7 @@ class CarriedLoss:
 
     def __call__(
         self,
-        logits: Tensor,
+        logits: Tensor | Layer,
         target: Tensor,
         weight: Tensor | None,
         ignore_index: int,
@@ -38,14 +41,14 @@ class CarriedLoss:
         live = (target != ignore_index).nonzero().squeeze(1)
         own_rows = len(live)
         if 0 < own_rows < MIN_ROWS and self.normalizer in ("auto", "batch"):
-            logits, target = self._top_up(logits[live], target[live])
+            logits, target = self._top_up(_rows(logits, live), target[live])
             live = torch.arange(len(target), device=target.device)
         if own_rows:
-            self._remember(logits.detach(), target, live)
-        loss = penex_loss(
+            self._remember(logits, target, live)
+        loss = _loss(
             logits,
             target,
-            weight,
+            weight=weight,
             alpha=self.alpha,
             normalizer=self.normalizer,
             ignore_index=ignore_index,
@@ -64,9 +67,24 @@ class CarriedLoss:
             [target, old_target.to(target)]
         )
 
-    def _remember(self, logits: Tensor, target: Tensor, live: Tensor) -> None:
-        affordable = max(2 * MIN_ROWS, _SAMPLE_ELEMENTS // logits.shape[1])
+    def _remember(self, logits: Tensor | Layer, target: Tensor, live: Tensor) -> None:
+        classes = len(logits.weight) if isinstance(logits, Layer) else logits.shape[1]
+        affordable = max(2 * MIN_ROWS, _SAMPLE_ELEMENTS // classes)
         sample = live[:: 1 + len(live) // affordable]
-        self.recent = logits[sample[:MIN_ROWS]], target[sample[:MIN_ROWS]]
+        logits, target = _rows(logits, sample).detach(), target[sample]
+        self.recent = logits[:MIN_ROWS], target[:MIN_ROWS]
         if self.normalizer == "auto":
-            self.shared.append(is_shared(logits[sample], target[sample], alpha=self.alpha))
+            self.shared.append(is_shared(logits, target, alpha=self.alpha))
+
+
+def _rows(logits: Tensor | Layer, rows: Tensor) -> Tensor:
+    if isinstance(logits, Layer):
+        return logits.logits(rows).float()  # as models do before their loss
+    return logits[rows]
+
+
+def _loss(logits: Tensor | Layer, target: Tensor, **options: Any) -> Tensor:
+    if isinstance(logits, Tensor):
+        return penex_loss(logits, target, **options)
+    input, weight, bias, softcap = logits
+    return linear_penex_loss(input, weight, target, linear_bias=bias, softcap=softcap, **options)

@@ -1,6 +1,7 @@
 """The trainers: PENEX in training, log loss in evaluation."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from transformers.trainer_utils import EvalLoopOutput
 
 from penex.errors import InputError
 from penex.hf.carried import CarriedLoss
+from penex.hf.deferred import DeferredLogits, deferring
 from penex.hf.replacement import Call, ReplaceCrossEntropy, unsupported
+from penex.losses.layer import is_plain_linear
 from penex.losses.rule import Normalizer, check_options
 
 
@@ -23,10 +26,17 @@ class Trainer(transformers.Trainer):
     Takes the same arguments, and `alpha` and `normalizer` as `penex_loss` does. The logs gain
     `penex_shared`, the fraction of batches in which "auto" shared the normaliser. `eval_loss` is
     the log loss per target. The model is not changed, and is saved and loaded as usual.
+
+    A language model trains through `linear_penex_loss` where it can, unless `fused` is False.
     """
 
     def __init__(
-        self, *args: Any, alpha: float = 0.1, normalizer: Normalizer = "auto", **kwargs: Any
+        self,
+        *args: Any,
+        alpha: float = 0.1,
+        normalizer: Normalizer = "auto",
+        fused: bool = True,
+        **kwargs: Any,
     ) -> None:
         check_options(alpha, normalizer)
         super().__init__(*args, **kwargs)
@@ -42,6 +52,7 @@ class Trainer(transformers.Trainer):
         self.label_smoother = None
         self.model_accepts_loss_kwargs = self.loss_is_scaled_for_ga = False
         self._penex = CarriedLoss(alpha, normalizer)
+        self._fused = fused
         self._mean_counts: Tensor | None = None
         self._log_loss_and_count = torch.zeros(2, device=self.args.device)
 
@@ -70,14 +81,28 @@ class Trainer(transformers.Trainer):
 
         def penex(call: Call) -> Tensor:
             smoothing = self.args.label_smoothing_factor or call.label_smoothing
-            loss = self._penex(*call._replace(label_smoothing=smoothing))
-            return loss * self._relative_size(labels, call.target).to(loss)
+            logits, target, weight, ignore_index, _ = call
+            source = logits.resolve() if isinstance(logits, DeferredLogits) else logits
+            loss = self._penex(source, target, weight, ignore_index, smoothing)
+            return loss * self._relative_size(labels, target).to(loss)
 
-        with ReplaceCrossEntropy(penex) as replaced:
+        fusing = nullcontext() if return_outputs else self._fusing(model)
+        with fusing, ReplaceCrossEntropy(penex) as replaced:
             result = super().compute_loss(model, inputs, return_outputs)
         if replaced.calls != 1:
             raise unsupported(f"this model computes {replaced.calls}")
         return result
+
+    def _fusing(self, model: nn.Module) -> AbstractContextManager[None]:
+        """Defers the output layer, unless its weight may be freed or its module does more."""
+        sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
+        if not self._fused or sharded or self.args.torch_compile:
+            return nullcontext()
+        model = self.accelerator.unwrap_model(model)
+        layer: Any = getattr(model, "get_output_embeddings", lambda: None)()
+        if not is_plain_linear(layer) or type(layer.weight) is not nn.Parameter:
+            return nullcontext()
+        return deferring(model, layer)
 
     def _relative_size(self, labels: Tensor, target: Tensor) -> Tensor:
         """This micro-batch's number of targets, over the mean for the step."""
