@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test
+.PHONY: demo gpu test
 
 demo: .venv/demo-installed
 	$(BIN)/penex compare
@@ -13,6 +13,13 @@ test: .venv/test-installed
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+
+gpu: .venv/test-installed
+	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit( \
+		f'make gpu needs a CUDA GPU, and torch {torch.__version__} sees none. '\
+		'Without one, make test runs the kernels in an interpreter.')"
+	$(BIN)/pytest --quiet tests/losses -k cuda
+	$(BIN)/python benchmarks/gpu.py --out benchmarks/results/gpu.jsonl
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
