@@ -57,7 +57,7 @@ def reproduce(
     with open_store(out, asked | {"epochs": recipe.epochs}) as store:
         frontend = Frontend.choose(dataset, recipe.backbone, fine_tune=bool(recipe.backbone))
         if frontend.backbone is not None:
-            frontend.backbone.length = protocol.tokens  # type: ignore[assignment]
+            frontend.backbone.length = protocol.tokens
         with open_study(
             dataset,
             options,

@@ -36,7 +36,8 @@ class Task:
 
     @property
     def checkpoint(self) -> Checkpoint | None:
-        return self.checkpoints and Checkpoint(self.checkpoints / f"{self.key}.safetensors")
+        folder = self.checkpoints
+        return Checkpoint(folder / f"{self.key}.safetensors") if folder else None
 
     def share_done(self) -> float:
         saved = self.checkpoint and self.checkpoint.load(tensors=False)
