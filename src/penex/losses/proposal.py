@@ -1,7 +1,6 @@
 """Which classes a sampled loss looks at."""
 
 import math
-from numbers import Integral
 
 import numpy as np
 import torch
@@ -21,11 +20,7 @@ class Proposal:
     """
 
     def __init__(self, classes: int, num_samples: int, frequencies: Tensor | None = None) -> None:
-        if (
-            isinstance(num_samples, bool)
-            or not isinstance(num_samples, Integral)
-            or num_samples < 1
-        ):
+        if not isinstance(num_samples, int | np.integer) or num_samples < 1:
             raise ValueError(f"num_samples must be an integer of at least 1, not {num_samples!r}")
         self.classes, self.num_samples = classes, min(int(num_samples), classes)
         # Not a module's buffers, which DDP would broadcast at every step.
