@@ -33,6 +33,47 @@ def probabilities(f: Tensor, alpha: float) -> Tensor:
     return torch.softmax((1 + alpha) * f, dim=min(1, f.ndim - 1))
 
 
+def margin_bound(
+    gamma: float | Tensor, loss: float | Tensor, alpha: float, rho: float | Tensor
+) -> Tensor:
+    """The published bound on the share of rows whose margin is at most `gamma`, in float64.
+
+    A row's margin is `f_y - max_{j != y} f_j`, and `loss` is `objective` on the same rows. With
+    `k = alpha / (1 + alpha)`, the bound is `exp(k * gamma) * rho^-k * loss`. It is above 1 for
+    every `gamma >= 0`: see `sharp_margin_bound`.
+
+    Example:
+        >>> margin_bound(0.0, loss=1.11, alpha=0.1, rho=0.1)
+        tensor(1.3685, dtype=torch.float64)
+    """
+    k, gamma, scaled = _bound_terms(gamma, loss, alpha, rho)
+    return (k * gamma).exp() * scaled
+
+
+def sharp_margin_bound(
+    gamma: float | Tensor, loss: float | Tensor, alpha: float, rho: float | Tensor
+) -> Tensor:
+    """A bound on the same share as `margin_bound`, and the lower wherever either is below 1.
+
+    With `C = (1 + alpha) * alpha^-k`, it is `(rho^-k * loss / C - 1) / ((1 + exp(-gamma))^k - 1)`.
+    It rests on a small difference, so compute `loss` in float64.
+
+    Example:
+        >>> sharp_margin_bound(0.0, loss=1.11, alpha=0.1, rho=0.1)
+        tensor(0.1398, dtype=torch.float64)
+    """
+    k, gamma, scaled = _bound_terms(gamma, loss, alpha, rho)
+    excess = scaled * alpha**k / (1 + alpha) - 1
+    if (excess < -1e-5).any():
+        raise ValueError(
+            f"no outputs have a loss as low as {loss} at this alpha and rho: pass the value of "
+            "paper.objective, which is on another scale than penex_loss"
+        )
+    # Rounding must not make a share of 0 out of an excess too small to see.
+    excess = excess.clamp(min=torch.finfo(excess.dtype).eps)
+    return excess / (k * gamma.neg().logaddexp(gamma.new_zeros(()))).expm1()
+
+
 class RunningPENEX(nn.Module):
     """`objective`, with the authors' rule for rho: a moving average of each batch's best value.
 
@@ -93,6 +134,16 @@ def _terms(f: Tensor, target: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
     """Each row's `exp(-alpha * f_y)` and `sum_j exp(f_j)`."""
     f = f.to(working_dtype(f))
     return torch.exp(-alpha * at_target(f, target)), f.exp().sum(1)
+
+
+def _bound_terms(
+    gamma: float | Tensor, loss: float | Tensor, alpha: float, rho: float | Tensor
+) -> tuple[float, Tensor, Tensor]:
+    """`k`, `gamma` and `rho^-k * loss`."""
+    _check_positive(alpha=alpha, rho=float(rho))
+    k = alpha / (1 + alpha)
+    gamma, loss = (torch.as_tensor(each, dtype=torch.float64) for each in (gamma, loss))
+    return k, gamma, loss * float(rho) ** -k
 
 
 def _is_repeat() -> bool:
