@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from markupsafe import Markup
@@ -37,19 +38,27 @@ _STYLE = {
 
 def draw(plot: str, protocols: Mapping[str, Mapping[str, Any]]) -> dict[str, Markup]:
     """One SVG of `plot` for each protocol. `plot` is "reliability", "margins" or a curve's name."""
-    figures = {}
-    for protocol, methods in protocols.items():
-        # The salt keeps ids the same from run to run, and apart from figure to figure.
-        with style.context(["default", _STYLE, {"svg.hashsalt": plot + protocol}]):
-            figure = Figure(figsize=(4.4, 2.9))
-            ax = figure.add_axes((0.15, 0.15, 0.82, 0.82))  # a layout engine would draw it twice
-            for method in reversed(COLOURS):  # the featured ones on top
-                if method in methods and (diagnostics := methods[method]["diagnostics"]):
-                    _add(ax, plot, method, diagnostics)
-            if plot == "validation_log_loss" and ax.dataLim.y1 > 10 * ax.dataLim.y0 > 0:
-                _logarithmic(ax)  # or one runaway loss flattens all the others
-            figures[protocol] = _svg(figure)
-    return figures
+    return {
+        protocol: chart(plot + protocol, partial(_compare, plot, methods))
+        for protocol, methods in protocols.items()
+    }
+
+
+def chart(name: str, paint: Callable[[Axes], None]) -> Markup:
+    """What `paint` draws, in the report's style. Each chart on a page needs its own `name`."""
+    # The salt keeps ids the same from run to run, and apart from figure to figure.
+    with style.context(["default", _STYLE, {"svg.hashsalt": name}]):
+        figure = Figure(figsize=(4.4, 2.9))
+        paint(figure.add_axes((0.15, 0.15, 0.82, 0.82)))  # a layout engine would draw it twice
+        return _svg(figure)
+
+
+def _compare(plot: str, methods: Mapping[str, Any], ax: Axes) -> None:
+    for method in reversed(COLOURS):  # the featured ones on top
+        if method in methods and (diagnostics := methods[method]["diagnostics"]):
+            _add(ax, plot, method, diagnostics)
+    if plot == "validation_log_loss" and ax.dataLim.y1 > 10 * ax.dataLim.y0 > 0:
+        _logarithmic(ax)  # or one runaway loss flattens all the others
 
 
 def _add(ax: Axes, plot: str, method: str, diagnostics: Mapping[str, Any]) -> None:
