@@ -144,3 +144,14 @@ def test_resumes_after_a_full_disk_an_interrupt_and_a_kill(penex, tmp_path):
         json.loads((tmp_path / name / "results.json").read_text()) for name in ("run", "straight")
     )
     assert resumed["protocols"] == straight["protocols"]
+
+
+def test_of_two_fits_into_one_folder_one_is_refused_and_the_model_is_whole(penex, tmp_path):
+    command = [sys.executable, "-m", "penex", "fit", "data.csv", "--out", "model", "--workers", "1"]
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    runs = [subprocess.Popen([*command, "--epochs", "4", "--trials", "1"], **options) for _ in "ab"]
+    (won, _), (lost, message) = sorted((run.wait(), run.communicate()[1]) for run in runs)
+    assert (won, lost) == (0, 1)
+    assert "Another penex is using" in message or "already exists" in message
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data.csv", "model"]
+    assert len(penex("predict model data.csv")[1].splitlines()) == 301

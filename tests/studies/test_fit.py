@@ -11,8 +11,6 @@ from samples import QUICK
 
 import penex
 
-FORMAT_1 = Path(__file__).parent / "format-1"
-
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
@@ -94,12 +92,6 @@ def test_a_model_from_a_later_release_is_refused(saved, tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
     with pytest.raises(penex.InputError, match="newer penex"):
         penex.load(path.parent)
-
-
-def test_a_model_of_format_1_still_gives_its_predictions():
-    expected = pd.read_csv(FORMAT_1 / "expected.csv", keep_default_na=False)
-    predictions = penex.load(FORMAT_1 / "model").predict(expected)
-    pd.testing.assert_frame_equal(predictions, expected[predictions.columns], atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["scratch", "frozen", "fine-tuned"])

@@ -61,8 +61,9 @@ def run_comparison(
             )
             results = summarise(outcome)
             write_json(out / "results.json", results)
-        if not (out / "report.html").exists():
-            with new_file(out / "report.html") as file:
+        report = out / "report.html"
+        if not (report.exists() and report.read_bytes().rstrip().endswith(b"</html>")):
+            with new_file(report) as file:
                 file.write(render(results).encode())
     return results, out
 

@@ -11,13 +11,14 @@ import torch
 from numpy.typing import NDArray
 
 from penex.data.dataset import Split
-from penex.models.ensemble import Features, prepare, restore
+from penex.models.ensemble import Features, prepare
 from penex.studies.cache import read_features
 from penex.studies.store import Record, digest
 from penex.training.checkpoints import Checkpoint
 from penex.training.devices import choose_device
 from penex.training.loop import Examples, Fit, predict, train
 from penex.training.methods import Trial
+from penex.training.networks import Weights, build
 from penex.training.recipes import Recipe
 
 
@@ -78,10 +79,11 @@ def score(task: Task, features: Features, device: torch.device) -> Record:
     _, examples, test = prepare(features, task.split, task.classes, task.recipe)
     fits = task.train(examples, device)
     every_row = np.concatenate([examples.train, examples.validation, test])
+    network = build(task.recipe, examples.features.shape[-1], task.classes).to(device)
 
-    def logits(weights: Any, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-        network = restore(task.recipe, examples.features.shape[-1], task.classes, weights)
-        return predict(network.to(device), task.recipe, examples.features, rows)[0]
+    def logits(weights: Weights, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        network.load_state_dict(weights)
+        return predict(network, task.recipe, examples.features, rows)[0]
 
     arrays = {}
     for place, (trial, fit) in enumerate(zip(task.trials, fits, strict=True)):
