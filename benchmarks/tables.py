@@ -1,0 +1,161 @@
+"""Rebuild the tables of docs/results.md from the recorded runs.
+
+    python benchmarks/tables.py
+
+results/ranking.jsonl is written by `ranking.py`. results/reproduce holds copies of the
+results.json of `penex reproduce`, each named for its experiment and preset.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+from scipy import stats
+
+from penex.reproduction.published import EXPERIMENTS
+from penex.training.methods import METHODS, TITLES
+
+RESULTS = Path(__file__).parent / "results"
+PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+METRICS = {"accuracy": "accuracy", "log_loss": "log loss"}
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def over_data_sets(values, digits, sign=""):
+    """The mean, with Student's 95% interval."""
+    radius = stats.t.ppf(0.975, len(values) - 1) * values.sem()
+    return f"{values.mean():{sign}.{digits}f} ± {radius:.{digits}f}"
+
+
+def ranking(column):
+    """A row for each data set and noise level, and a column for each loss: means over seeds."""
+    runs = pd.read_json(RESULTS / "ranking.jsonl", lines=True)
+    return runs.pivot_table(column, ["noise", "data"], "method")[list(METHODS)]
+
+
+def ranks():
+    ranked = [ranking(name).round(6).rank(axis=1, ascending=name != "accuracy") for name in METRICS]
+    noises = ranked[0].index.levels[0]
+
+    def cells(method):
+        for table in ranked:
+            yield over_data_sets(table[method].groupby("data").mean(), 1)
+            yield " / ".join(f"{table[method][noise].mean():.1f}" for noise in noises)
+
+    by_noise = " / ".join(f"{noise:.0%}" for noise in noises)
+    header = [each for name in METRICS.values() for each in (f"rank by {name}", f"at {by_noise}")]
+    return markdown(["loss", *header], [[TITLES[method], *cells(method)] for method in METHODS])
+
+
+def gains():
+    accuracy, log_loss = 100 * ranking("accuracy"), ranking("log_loss")
+    noises = accuracy.index.levels[0]
+
+    def cell(method, noise):
+        return ", ".join(
+            over_data_sets((table[method] - table["cross_entropy"])[noise], digits, "+")
+            for table, digits in [(accuracy, 1), (log_loss, 3)]
+        )
+
+    rows = [[TITLES[m], *(cell(m, noise) for noise in noises)] for m in list(METHODS)[1:]]
+    return markdown(["loss", *(f"{noise:.0%} noise" for noise in noises)], rows)
+
+
+def by_data_set():
+    accuracy = 100 * ranking("accuracy")
+    noises = accuracy.index.levels[0]
+
+    def cell(scores):
+        ours = (scores[m] - scores["cross_entropy"] for m in ("penex_positive", "penex_negative"))
+        return f"{scores['cross_entropy']:.1f}: {' / '.join(f'{each:+.1f}' for each in ours)}"
+
+    rows = [
+        [data, *(cell(accuracy.loc[noise, data]) for noise in noises)]
+        for data in accuracy.index.levels[1]
+    ]
+    return markdown(["data", *(f"{noise:.0%} noise" for noise in noises)], rows)
+
+
+def alphas():
+    """How often validation log loss, between the two signs, chose each alpha."""
+    runs = pd.read_json(RESULTS / "ranking.jsonl", lines=True).dropna(subset="alpha")
+    means = runs.groupby(["noise", "data", "alpha"])["validation_log_loss"].mean()
+    chosen = pd.DataFrame(list(means.groupby(["noise", "data"]).idxmin()))
+    counts = pd.crosstab(chosen[0], chosen[2])
+    rows = [[f"{noise:.0%}", *map(str, row)] for noise, row in counts.iterrows()]
+    return markdown(["noise", *(f"{alpha:g}" for alpha in counts)], rows)
+
+
+def reproduced(name, preset):
+    return json.loads((RESULTS / "reproduce" / f"{name}-{preset}.json").read_text())
+
+
+def title(method, results):
+    alpha = results["methods"][method]["settings"].get("alpha")
+    return f"PENEX, alpha {alpha:g}" if method in METHODS and alpha else TITLES[method]
+
+
+def with_radius(estimate):
+    return f"{estimate['mean']:.3f} ± {estimate['high'] - estimate['mean']:.3f}"
+
+
+def full_protocol():
+    results, rows = reproduced("noisy-cifar10", "full"), []
+    columns = "accuracy", "log_loss", "brier", "batch_ece", "ece"
+    for method, published in results["published"].items():
+        if method in ("cross_entropy", "penex_authors"):
+            cells = (f"{published[name]:.3f}" if name in published else "" for name in columns)
+            rows.append([TITLES[method], "published", *cells])
+    for method, ours in results["methods"].items():
+        for ending in "last_epoch", "early_stopped":
+            cells = (with_radius(ours[ending][name]) for name in columns)
+            rows.append([title(method, results), f"ours, {ending.replace('_', ' ')}", *cells])
+    header = ["loss", "run", "accuracy", "log loss", "Brier", "ECE by batch", "ECE"]
+    return markdown(header, rows)
+
+
+def small(ending):
+    columns = [reproduced(name, "cpu") for name in EXPERIMENTS]
+
+    def cell(results, method):
+        return "<br>".join(with_radius(results["methods"][method][ending][m]) for m in METRICS)
+
+    rows = [
+        [title(method, columns[0]), *(cell(results, method) for results in columns)]
+        for method in columns[0]["methods"]
+    ]
+    return markdown(["loss", *(results["title"] for results in columns)], rows)
+
+
+def differences():
+    columns = [reproduced(name, "cpu") for name in EXPERIMENTS]
+    rows = [[results["title"], "; ".join(results["differences"])] for results in columns]
+    return markdown(["data", "differs from the paper's set-up by"], rows)
+
+
+TABLES = {
+    "ranks": ranks,
+    "gains": gains,
+    "by data set": by_data_set,
+    "alphas": alphas,
+    "full protocol": full_protocol,
+    "last epoch": lambda: small("last_epoch"),
+    "early stopped": lambda: small("early_stopped"),
+    "differences": differences,
+}
+
+
+def rebuilt(page):
+    """`page`, with the table after each comment `<!-- NAME -->` made anew."""
+    return re.sub(
+        r"(<!-- (.*) -->\n\n)(\|.*\n)*", lambda found: found[1] + TABLES[found[2]](), page
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(rebuilt(PAGE.read_text("utf-8")), "utf-8")
