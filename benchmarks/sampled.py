@@ -11,7 +11,7 @@ recorded runs. Times are processor time on one thread.
 import argparse
 import json
 import time
-from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import pandas as pd
@@ -129,11 +129,16 @@ def quality(words):
             print(json.dumps(done[-1]), file=file)
         return done[-1]
 
-    chosen = []
-    for kind, samples in HEADS:
-        run = partial(result, kind=kind, samples=samples)
-        best = min(RATES, key=lambda rate, run=run: run(rate=rate, seed=SEEDS[0])["valid"])
-        chosen += [run(rate=best, seed=seed) for seed in SEEDS]
+    def tune(kind, samples):
+        runs = [result(kind=kind, samples=samples, rate=rate, seed=SEEDS[0]) for rate in RATES]
+        return {
+            "kind": kind,
+            "samples": samples,
+            "rate": min(runs, key=itemgetter("valid"))["rate"],
+        }
+
+    settings = [tune(*head) for head in HEADS]
+    chosen = [result(**setting, seed=seed) for setting in settings for seed in SEEDS]
     table = pd.DataFrame(chosen).groupby(["kind", "samples"], dropna=False, sort=False).mean()
     table["above_full_%"] = 100 * (table["test"] / table["test"].iloc[0] - 1)
     print(table.drop(columns="seed").round(3).to_string())

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from penex.training import recipes
 from penex.training.checkpoints import Checkpoint
@@ -17,24 +15,9 @@ from penex.training.methods import AUTHORS, Trial
 from penex.training.networks import build
 from penex.training.optimizer import StackedAdamW
 from penex.training.recipes import PublishedRecipe
-from penex.training.winograd import convolve_and_pool
 
 CPU = torch.device("cpu")
 PAPER = PublishedRecipe("paper", 4, 16, 1e-3, 0.0, 0.5, (4, 6, 8, 10), clip=5.0, side=16)
-SIZES = st.integers(1, 5)
-
-
-@settings(derandomize=True, deadline=None, max_examples=20)
-@given(SIZES, SIZES, SIZES, SIZES)
-def test_winograd_is_a_convolution_and_a_pool(tiles, rows, before, after):
-    torch.manual_seed(0)
-    images = torch.randn(rows, before, 4 * tiles, 4 * tiles, dtype=torch.float64).requires_grad_()
-    weight = torch.randn(after, before, 3, 3, dtype=torch.float64).requires_grad_()
-    ours = convolve_and_pool(images.permute(2, 3, 0, 1), weight).permute(2, 3, 0, 1)
-    theirs = F.max_pool2d(F.conv2d(images, weight, padding=1), 2)
-    torch.testing.assert_close(ours, theirs)
-    gradients = [torch.autograd.grad(y.sin().sum(), (images, weight)) for y in (ours, theirs)]
-    torch.testing.assert_close(*gradients)
 
 
 def test_a_step_is_clipped_adam_on_the_papers_layers():
@@ -59,6 +42,21 @@ def test_a_step_is_clipped_adam_on_the_papers_layers():
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), PAPER.clip)
         peer.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-6, rtol=0)
+
+
+def test_mixed_precision_gives_nearly_the_gradient_of_float32():
+    torch.manual_seed(0)
+    network = build(replace(PAPER, widths=(16, 16, 16, 32)), 3, 5).eval()
+    pixels, target = torch.randint(256, (64, 16, 16, 3), dtype=torch.uint8), torch.arange(64) % 2
+
+    def gradient(mixed):
+        network.body.mixed = mixed
+        logits = network(pixels)[0]
+        assert logits.dtype == torch.float32
+        parts = torch.autograd.grad(F.cross_entropy(logits, target), network.parameters())
+        return torch.cat([part.flatten() for part in parts])
+
+    assert 0 < (gradient(True) - gradient(False)).norm() < 0.05 * gradient(False).norm()
 
 
 class Interrupting(Checkpoint):

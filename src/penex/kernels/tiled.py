@@ -149,7 +149,8 @@ class Gradients:
             self.input = head.input.new_zeros(head.input.shape, dtype=head.dtype)
         if needs[1]:
             # Zeroed in one go: threads within a product would wait on each other's page faults.
-            self.weight = empty_like(head.weight, head.weight.dtype).zero_()
+            # Not a view, so that autograd can add a tied embedding's gradient in place.
+            self.weight = empty_like(head.weight, head.weight.dtype).zero_().data
         if needs[2]:
             self.bias = head.weight.new_zeros(len(head.weight), dtype=head.dtype)
 

@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from penex.training.recipes import PublishedRecipe, Recipe
-from penex.training.winograd import convolve_and_pool
 
 Weights = dict[str, Tensor]
 
@@ -96,32 +95,31 @@ class ConvNet(nn.Module):
 
 
 class PaperNet(nn.Module):
-    """The paper's three convolutions and hidden layer, on bytes of shape (rows, side, side, 3)."""
+    """The paper's three convolutions and hidden layer, on bytes of shape (rows, side, side, 3).
+
+    A CPU with bfloat16 instructions multiplies in that type, which nearly halves a step.
+    """
 
     def __init__(self, recipe: PublishedRecipe) -> None:
         super().__init__()
         *channels, width = recipe.widths
         self.convolutions: Any = nn.ModuleList(
             nn.Conv2d(before, after, 3, padding=1) for before, after in pairwise([3, *channels])
-        )
+        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         inputs = channels[-1] * (recipe.side >> len(channels)) ** 2
         self.hidden = nn.Linear(inputs, width)
         self.dropout = recipe.dropout
+        self.mixed = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
     def forward(self, pixels: Tensor) -> Tensor:
         images = _centred(pixels)
-        for layer in self.convolutions:
-            # Three channels are too few to repay Winograd's transforms, and a GPU has its own.
-            if images.is_cpu and layer.in_channels > 3:
-                pooled = convolve_and_pool(images.permute(2, 3, 0, 1), layer.weight)
-                images = (pooled + layer.bias).relu_().permute(2, 3, 0, 1)
-            else:
-                pooled = F.max_pool2d(F.conv2d(images, layer.weight, padding=1), 2)
-                images = (pooled + layer.bias[:, None, None]).relu_()
-        features = images.permute(0, 2, 3, 1).flatten(1)
-        if self.training:
-            features = features * _dropout_mask(features, self.dropout)
-        return self.hidden(features).relu_()
+        with torch.autocast("cpu", enabled=self.mixed):
+            for convolution in self.convolutions:
+                images = F.max_pool2d(convolution(images), 2).relu_()
+            features = images.permute(0, 2, 3, 1).flatten(1)
+            if self.training:
+                features = features * _dropout_mask(features, self.dropout)
+            return self.hidden(features).relu_().to(self.hidden.weight.dtype)
 
 
 def _dropout_mask(like: Tensor, share: float) -> Tensor:
