@@ -10,6 +10,9 @@ from penex import PENEXLoss, is_shared, penex_loss
 from penex.paper import RunningPENEX
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")
+LARGE = (70, 64, 30)
+# Both of these would cost more than the compilation that they prepare for.
+QUICK_INDUCTOR = {"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}
 
 
 @pytest.fixture(autouse=True)
@@ -48,9 +51,7 @@ def test_one_graph_serves_every_batch_size_and_both_sides_of_the_switch():
 
 
 def test_inductor():
-    # Both of these would cost more than the compilation that they prepare for.
-    options = {"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}
-    compiled = torch.compile(penex_loss, fullgraph=True, options=options)
+    compiled = torch.compile(penex_loss, fullgraph=True, options=QUICK_INDUCTOR)
     logits, target = problem()
     logits[3], target[3] = np.nan, -100
     assert_compiled_conforms(compiled, logits, target)
@@ -85,3 +86,51 @@ def test_companions_read_no_value_either():
         running = RunningPENEX()
     assert is_shared(logits, target).is_meta
     assert running(logits, target).is_meta
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ({"ignored": 0.3}, {"alpha": -0.5, "reduction": "none", "label_smoothing": 0.1}),
+        ({"soft": True}, {"normalizer": 0.0}),
+    ],
+    ids=str,
+)
+def test_many_logits_on_a_cpu_take_the_eager_passes(kind, options, backend):
+    settings = {"options": QUICK_INDUCTOR} if backend == "inductor" else {}
+    compiled = torch.compile(PENEXLoss(**options), fullgraph=True, backend=backend, **settings)
+    logits, target = problem(LARGE, **kind)
+    logits = np.asfortranarray(logits)
+    upstream = uneven((70, 30)) if "reduction" in options else 1.7
+    actual = differentiate(lambda z: compiled(z, *tensors(target)), logits, upstream)
+    for ours, truth in zip(
+        actual, oracle.evaluate(logits, target, upstream, **options), strict=True
+    ):
+        assert_close(ours, truth)
+
+
+def test_the_operator_is_hidden_only_where_its_gradient_will_do():
+    def operators(loss, *arguments):
+        seen = []
+
+        def backend(graph, _):
+            seen.extend(str(node.target) for node in graph.graph.nodes)
+            return graph
+
+        return torch.compile(loss, fullgraph=True, backend=backend)(*arguments), seen
+
+    logits, target = tensors(*problem(LARGE))
+    value, seen = operators(penex_loss, logits.requires_grad_(), target)
+    assert "penex.loss.default" in seen
+    curvatures = [
+        torch.autograd.grad(torch.autograd.grad(each, logits, create_graph=True)[0].norm(), logits)
+        for each in (value, penex_loss(logits, target))
+    ]
+    torch.testing.assert_close(*curvatures)
+
+    gradient, seen = operators(torch.func.grad(penex_loss), logits.detach(), target)
+    assert "penex.loss.default" not in seen
+    assert_close(gradient, oracle.evaluate(logits.detach().numpy(), target.numpy())[1])
+    learned = torch.ones(64, dtype=torch.float64, requires_grad=True)
+    assert "penex.loss.default" not in operators(penex_loss, logits, target, learned)[1]

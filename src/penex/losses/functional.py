@@ -5,6 +5,7 @@ from torch import Tensor
 
 from penex.kernels import triton
 from penex.losses.eager import EagerLoss, can_run_eagerly
+from penex.losses.opaque import is_worth_hiding, opaque_loss
 from penex.losses.rule import Normalizer, Rule, check_options
 from penex.losses.small import small_loss
 from penex.losses.targets import (
@@ -69,8 +70,6 @@ def penex_loss(
 
     unweighted = weight is None and sample_weight is None and not label_smoothing
     if eager and unweighted and are_plain(input, target, dim, ignore_index):
-        if (loss := small_loss(input, target, rule)) is not None:
-            return loss
         targets = Targets(target.unsqueeze(dim))
     else:
         targets = weigh_targets(
@@ -86,8 +85,11 @@ def penex_loss(
         nothing = input.sum(dim, dtype=working_dtype(input))
         return nothing if reduction == "none" else nothing.sum()
     if not eager:
-        return traced_loss(input, targets, rule)
-    if targets.classes is not None and triton.covers(input):
+        opaque = is_worth_hiding(input, target, weight, sample_weight)
+        return (opaque_loss if opaque else traced_loss)(input, targets, rule)
+    if (loss := small_loss(input, targets, rule)) is not None:
+        return loss
+    if targets.spread is None and triton.covers(input):
         from penex.losses.recomputed import TritonLoss  # imports Triton
 
         return TritonLoss.apply(input, targets, rule)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from penex.kernels.tiled import log_sums, target_scores
-from penex.losses.eager import can_run_eagerly
+from penex.losses.eager import can_run_eagerly, needs_autograd
 from penex.losses.functional import penex_loss
 from penex.losses.fused import FusedLoss, Labels
 from penex.losses.layer import Layer, check_softcap, checked_layer, is_plain_linear
@@ -92,7 +92,7 @@ def linear_evaluate(
     """
     layer = checked_layer(input, linear_weight, linear_bias, softcap, target)
     ignored = _ignored(ignore_index)
-    classes, _, counted, _ = layer.targets(target, ignored)
+    classes, counted = layer.targets(target, ignored)[:2]
     assert classes is not None
     assert counted is not None
     head = layer.head(counted, temperature=1)
@@ -245,11 +245,11 @@ def _exact_loss(layer: Layer, target: Tensor, options: _Options) -> Tensor:
         arguments = options._replace(ignore_index=ignored)._asdict()
         return penex_loss(Layer(input, weight, bias, softcap).logits(), target, **arguments)
 
-    if _needs_autograd(layer, options.weight):
+    if needs_autograd(layer[:2], options.weight):
         return unfused(*layer[:3])
 
     check_weights("weight", options.weight)
-    classes, counts, _, _ = layer.targets(target, ignored, options.weight)
+    classes, counts = layer.targets(target, ignored, options.weight)[:2]
     assert classes is not None
     assert counts is not None
     mass = own = counts[:, 0] * (1 - options.label_smoothing)
@@ -272,14 +272,3 @@ def _exact_loss(layer: Layer, target: Tensor, options: _Options) -> Tensor:
     with torch.autocast(layer.input.device.type, enabled=False):
         rule = options.rule(len(layer.weight))
         return FusedLoss.apply(*layer[:3], head, labels, rule, needs, unfused)
-
-
-def _needs_autograd(layer: Layer, class_weight: Tensor | None) -> bool:
-    """Whether only the full logits will do. Dispatch modes, such as profilers, are no reason."""
-    return (
-        torch._C._are_functorch_transforms_active()
-        or torch.autograd.forward_ad._current_level >= 0
-        or torch._C._is_tracing()
-        or any(type(part) not in (Tensor, nn.Parameter) for part in layer[:2])
-        or (class_weight is not None and class_weight.requires_grad)
-    )

@@ -38,8 +38,6 @@ class TritonLoss(torch.autograd.Function):
         if needs_tracing(upstream):
             targets = Targets(classes, *weights)
             return fresh_gradient(traced_loss, logits, targets, rule, upstream), None, None
-        if rule.reduction == "none":
-            upstream = upstream.unsqueeze(rule.dim)
-        scale = upstream * ctx.scale
+        scale = rule.by_row(upstream) * ctx.scale
         push, pull = push * scale, pull * scale
         return gradient(logits, maxima, push, pull, classes, rule.dim, 1 + rule.alpha), None, None

@@ -123,6 +123,10 @@ class Rule(NamedTuple):
         """The factor on the rows' gradients, given the divisor of the mean."""
         return _SCALE / count if self.reduction == "mean" else _SCALE
 
+    def by_row(self, upstream: Array) -> Array:
+        """The gradient in the loss, shaped to broadcast over the logits."""
+        return upstream.unsqueeze(self.dim) if self.reduction == "none" else upstream
+
     def reduce(self, values: Array, gradient_scale: Array) -> Array:
         values = values.squeeze(self.dim) if self.reduction == "none" else values.sum()
         return values * (gradient_scale * (1 + self.alpha))

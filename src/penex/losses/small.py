@@ -1,4 +1,4 @@
-"""The commonest call, a small plain batch on a CPU, in NumPy.
+"""The commonest call, a small batch on a CPU, in NumPy.
 
 At this size the cost of a call outweighs its arithmetic, and NumPy's calls cost a third of torch's.
 """
@@ -17,44 +17,59 @@ from penex.losses.targets import Targets
 from penex.losses.traced import fresh_gradient, needs_tracing, traced_loss
 
 _MAX_ELEMENTS = 1 << 15
-_DTYPES = (torch.float32, torch.float64)
 
 
 @np.errstate(all="ignore")
-def small_loss(logits: Tensor, target: Tensor, rule: Rule) -> Tensor | None:
-    """The loss for plain targets, or None where the general path is needed."""
+def small_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor | None:
+    """The loss, or None where the general path is needed."""
     if logits.ndim != 2 or rule.dim != 1 or rule.reduction == "none":
         return None
-    if logits.dtype not in _DTYPES or logits.numel() > _MAX_ELEMENTS:
+    if not logits.is_cpu or logits.numel() > _MAX_ELEMENTS:
         return None
-    scores = np.multiply(logits.numpy(force=True), 1 / (1 + rule.alpha), order="C")
-    positions = np.arange(0, scores.size, rule.classes) + target.numpy()
-    picked = scores.take(positions)
-    exps = np.exp(scores, out=scores)
-    sums = np.einsum("ij->i", exps)
+    wide = logits if logits.dtype.itemsize >= 4 else logits.detach().float()
+    scores = np.multiply(wide.numpy(force=True), 1 / (1 + rule.alpha), order="C")
+    exps = np.exp(scores)
+    sums = np.einsum("ij->i", exps)[:, None]
     log_sums = np.log(sums)
     if not largest(abs(log_sums)) < SAFE_EXPONENT:
         return None
 
-    batch = Batch(np, len(sums), None, on_host=True)
-    values, push, pull = rule.rows(
-        batch, log_sums, lambda normalizers: rule.exponential(batch, normalizers - picked, None)
-    )
-    scale = rule.gradient_scale(batch.total)
+    classes, weights, mass, _, spread = (part if part is None else part.numpy() for part in targets)
+    batch = Batch(np, len(sums), mass, on_host=True)
+    if classes is not None:
+        if mass is not None and largest(classes.view(np.uint64)) >= rule.classes:
+            return None  # for the error message
+        positions = np.arange(0, scores.size, rule.classes)[:, None] + classes
+    if spread is not None:  # at this size, every class may as well have a weight of its own
+        spread = spread + np.zeros_like(scores)
+        if classes is not None:
+            spread.ravel()[positions] += weights
+
+    def attract(normalizers: Array) -> tuple[Array, Array]:
+        if spread is None:
+            return rule.exponential(batch, normalizers - scores.take(positions), weights)
+        values, scores[:] = rule.exponential(batch, normalizers - scores, spread)
+        return np.einsum("ij->i", values)[:, None], np.einsum("ij->i", scores)[:, None]
+
+    values, push, pull = rule.rows(batch, log_sums, attract)
+    scale = rule.gradient_scale(targets.divisor(batch))
     loss = rule.reduce(values, scale)
     if not math.isfinite(loss):
         return None
-    exps *= (push / sums)[:, None]
-    exps.ravel()[positions] -= pull
-    return _attach(logits, target, (loss, exps, scale, rule))
+    exps *= push / sums
+    if spread is None:
+        exps.ravel()[positions] -= pull
+    else:
+        exps -= scores  # which `attract` replaced by the slopes
+    return _attach(logits, targets, (loss, exps, scale, rule))
 
 
 class _Attach(torch.autograd.Function):
     """Joins a finished loss and gradient to the graph."""
 
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, target: Tensor, finished: tuple[Array, ...]) -> Tensor:
-        ctx.save_for_backward(logits, target)
+    def forward(ctx: Any, logits: Tensor, targets: Targets, finished: tuple[Array, ...]) -> Tensor:
+        ctx.save_for_backward(logits, *targets)
         ctx.finished = finished
         return torch.from_numpy(np.array(finished[0]))
 
@@ -62,9 +77,8 @@ class _Attach(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         _, gradient, scale, rule = ctx.finished
         if needs_tracing(upstream):
-            logits, target = ctx.saved_tensors
-            targets = Targets(target[:, None])
-            return fresh_gradient(traced_loss, logits, targets, rule, upstream), None, None
+            logits, *parts = ctx.saved_tensors
+            return fresh_gradient(traced_loss, logits, Targets(*parts), rule, upstream), None, None
         return torch.from_numpy(gradient * (scale * upstream.item())), None, None
 
 

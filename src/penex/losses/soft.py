@@ -6,7 +6,6 @@ from torch import Tensor
 from penex.kernels.dense import SAFE_EXPONENT, fill
 from penex.losses.batch import Batch
 from penex.losses.rule import Rule
-from penex.losses.targets import Targets
 
 # A block's temporaries stay in a CPU's cache.
 _BLOCK_ELEMENTS = 1 << 18
@@ -15,22 +14,25 @@ _LEAST_ALPHA = 0.05
 
 
 def attract_softly(
-    logits: Tensor, targets: Targets, rule: Rule, normalizers: Tensor, pulls: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Each row's value and pull, as `Rule.rows` asks. Fills `pulls` with every class's slope."""
-    assert targets.weights is not None
-    assert targets.mass is not None
+    logits: Tensor, spread: Tensor, mass: Tensor, rule: Rule, normalizers: Tensor, pulls: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each row's value and pull, as `Rule.rows` asks, for weights that sum to `mass`.
+
+    The third result is a factor for each row. Times that, `pulls` now holds every class's slope.
+    """
     alpha, dim = rule.alpha, rule.dim
     if _is_plain_exponential(logits, rule, normalizers):
-        fill(pulls, logits, -alpha / (1 + alpha)).mul_(targets.weights)
-        pull = pulls.mul_((alpha * normalizers).exp()).sum(dim, keepdim=True)
-        return (pull - targets.mass) / alpha, pull
+        fill(pulls, logits, -alpha / (1 + alpha))
+        factors = (alpha * normalizers).exp()
+        (factors if spread.shape == factors.shape else pulls).mul_(spread)
+        pull = pulls.sum(dim, keepdim=True) * factors
+        return (pull - mass) / alpha, pull, factors
 
     values = torch.empty_like(normalizers)
     axis = max(range(values.ndim), key=values.size)
     count = min(1 + logits.numel() // _BLOCK_ELEMENTS, values.size(axis)) if logits.is_cpu else 1
     batch = Batch(torch, values.numel(), None, logits.is_cpu)
-    wholes = logits, targets.weights, normalizers, values, pulls
+    wholes = logits, spread.expand_as(logits), normalizers, values, pulls
     for block, weights, block_normalizers, block_values, block_pulls in zip(
         *(whole.chunk(count, axis) for whole in wholes), strict=True
     ):
@@ -38,7 +40,7 @@ def attract_softly(
         terms, slopes = rule.exponential(batch, block_normalizers - scores, weights)
         block_values.copy_(terms.sum(dim, keepdim=True))
         block_pulls.copy_(slopes)
-    return values, pulls.sum(dim, keepdim=True)
+    return values, pulls.sum(dim, keepdim=True), torch.ones_like(values)
 
 
 def _is_plain_exponential(logits: Tensor, rule: Rule, normalizers: Tensor) -> bool:

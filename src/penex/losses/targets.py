@@ -13,13 +13,15 @@ from penex.losses.batch import Array, Batch, largest
 class Targets(NamedTuple):
     """Tensors keep the class axis: with size 1, unless they have a value for each class.
 
+    A row's weight lies on one class, or is spread over all, or both, as with label smoothing.
     Where every row has one class and a weight of 1, `classes` alone is set.
     """
 
-    classes: Tensor | None  # each row's class, where it has only one
-    weights: Tensor | None = None  # of that class, or else of every class
+    classes: Tensor | None
+    weights: Tensor | None = None  # of each row's class
     mass: Tensor | None = None  # the sum of a row's weights; 0 where it is ignored
     counts: Tensor | None = None  # what rows add to the divisor of the mean, if not their mass
+    spread: Tensor | None = None  # on every class; it broadcasts to the logits
 
     def divisor(self, batch: Batch) -> Array:
         if self.counts is None:
@@ -79,30 +81,29 @@ def weigh_targets(
             raise ValueError(
                 "ignore_index needs class indices; give such rows a sample_weight of 0"
             )
-        weights = target.to(dtype)
+        spread = target.to(dtype)
         if label_smoothing:
-            weights = weights * (1 - label_smoothing) + label_smoothing / classes
-        counts = torch.ones_like(weights.narrow(dim, 0, 1)) if copies is None else copies
+            spread = spread * (1 - label_smoothing) + label_smoothing / classes
+        counts = torch.ones_like(spread.narrow(dim, 0, 1)) if copies is None else copies
         if copies is not None:
-            weights = weights.where(copies != 0, 0) * copies  # padding may hold NaN
-    else:
-        index = target.long().unsqueeze(dim)
-        live = index != ignore_index
-        index = index.where(live, 0)
-        copies = live.to(dtype) if copies is None else copies * live
-        counts = copies
+            spread = spread.where(copies != 0, 0) * copies  # padding may hold NaN
         if class_weight is not None:
-            counts = copies * pick(class_weight.expand(logits.shape), dim, index)
-        if not label_smoothing:
-            return Targets(index, counts, counts)
-        weights = (copies * (label_smoothing / classes)).expand(logits.shape)
-        peak = copies * (1 - label_smoothing)
-        pick(logits.detach(), dim, index)  # for its error message
-        weights = weights.scatter_add(dim, index, peak)
+            spread = spread * class_weight
+        return Targets(None, None, spread.sum(dim, keepdim=True), counts, spread)
 
+    index = target.long().unsqueeze(dim)
+    live = index != ignore_index
+    index = index * live
+    counts = copies = live.to(dtype) if copies is None else copies * live
     if class_weight is not None:
-        weights = weights * class_weight
-    return Targets(None, weights, weights.sum(dim, keepdim=True), counts)
+        counts = copies * pick(class_weight.expand(logits.shape), dim, index)
+    if not label_smoothing:
+        return Targets(index, counts, counts)
+    weights, spread = counts * (1 - label_smoothing), copies * (label_smoothing / classes)
+    if class_weight is None:
+        return Targets(index, weights, counts, None, spread)
+    mass = weights + spread * class_weight.sum()
+    return Targets(index, weights, mass, counts, spread * class_weight)
 
 
 def class_indices(logits: Tensor, target: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from penex.losses.batch import Batch
+from penex.losses.batch import Array, Batch
 from penex.losses.rule import Rule, identity
 from penex.losses.targets import Targets, pick, working_dtype
 
@@ -14,13 +14,19 @@ def traced_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
     dim = rule.dim
     logits = logits.to(working_dtype(logits))
     batch, log_sums = live_rows(logits, targets, rule)
+    parts: list[tuple[Tensor, Tensor | None]] = []
+    if targets.spread is not None:
+        parts.append((logits, targets.spread.expand_as(logits)))
     if targets.classes is not None:
-        logits = pick(logits, dim, targets.classes)
-    scores = rule.finite_scores(batch, logits)
+        parts.append((pick(logits, dim, targets.classes), targets.weights))
 
-    def attract(normalizers: Tensor) -> tuple[Tensor, Tensor]:
-        values, pulls = rule.exponential(batch, normalizers - scores, targets.weights)
-        return values.sum(dim, keepdim=True), pulls.sum(dim, keepdim=True)
+    def attract(normalizers: Tensor) -> tuple[Array, Array]:
+        terms = [
+            rule.exponential(batch, normalizers - rule.finite_scores(batch, part), weights)
+            for part, weights in parts
+        ]
+        values, pulls = (sum(t[n].sum(dim, keepdim=True) for t in terms) for n in (0, 1))
+        return values, pulls
 
     hold = Tensor.detach if rule.reduction == "none" else identity
     values, _, _ = rule.rows(batch, log_sums, attract, hold)
