@@ -1,18 +1,15 @@
 """`PENEXClassifier` beside scikit-learn's MLP and gradient boosting, all with their defaults.
 
-python benchmarks/estimator.py quality TABLE.csv ...     (target "label", unless TABLE.csv:COLUMN)
-python benchmarks/estimator.py speed
+python benchmarks/estimator.py TABLE.csv ...     (the target is "label", unless TABLE.csv:COLUMN)
 """
 
 import argparse
 import time
-import tracemalloc
 import warnings
 from pathlib import Path
 
 import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
@@ -71,35 +68,10 @@ def quality(tables, seed):
     print(results.groupby(["noise", "model"]).agg(summary).round(3).to_string())
 
 
-def speed():
-    """One network, the same batches and epochs, and no early stopping."""
-    X, y = make_classification(20_000, 50, n_informative=20, n_classes=10, random_state=0)
-    for widths in [(100,), (128, 128), (512, 512)]:
-        models = {
-            "PENEXClassifier": PENEXClassifier(
-                0.1, hidden_layer_sizes=widths, n_members=1, max_epochs=10, batch_size=200,
-                dropout=0, early_stopping=False,
-            ),
-            "MLPClassifier": MLPClassifier(widths, max_iter=10, batch_size=200),
-        }  # fmt: skip
-        seconds = {}
-        for name, model in models.items():
-            tracemalloc.start()  # sees NumPy's arrays, which hold the data; not torch's
-            model.set_params().fit(X, y)
-            peak = tracemalloc.get_traced_memory()[1] / 1e6
-            tracemalloc.stop()
-            start = time.perf_counter()
-            model.fit(X, y)
-            seconds[name] = time.perf_counter() - start
-            ratio = seconds[name] / seconds["PENEXClassifier"]
-            print(f"{widths!s:12}{name:17}{seconds[name]:6.2f} s {ratio:5.2f}x {peak:5.0f} MB")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["quality", "speed"])
-    parser.add_argument("tables", nargs="*")
+    parser.add_argument("tables", nargs="+")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
-    quality(arguments.tables, arguments.seed) if arguments.study == "quality" else speed()
+    quality(arguments.tables, arguments.seed)

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
-from peers import AuthorsRule
+from speed.authors import AuthorsRule
 from torch import nn
 
 import penex

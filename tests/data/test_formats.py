@@ -1,6 +1,7 @@
 """A file as people save it gives the same result as a clean one, or a message with the cause."""
 
 import csv
+import gzip
 import json
 import subprocess
 import sys
@@ -66,6 +67,14 @@ def test_every_format_gives_the_same_data(frame, tmp_path):
     frame.to_excel(tmp_path / "a.XLSX", engine="openpyxl", index=False, startrow=2, startcol=1)
     frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True, date_format="iso")
     assert {fingerprint(load(path)) for path in tmp_path.iterdir()} == {fingerprint(load(frame))}
+
+
+@pytest.mark.parametrize("way", ["clean", "Windows", "UTF-16 with tabs"])
+def test_a_gzipped_table_is_the_same_and_a_truncated_one_is_refused(way, frame, write):
+    packed = gzip.compress(write(SAVED[way](frame)).read_bytes())
+    assert fingerprint(load(write(packed, "data.CSV.gz"))) == fingerprint(load(frame))
+    with pytest.raises(InputError, match="cannot be read"):
+        load(write(packed[:-9], "data.csv.gz"))
 
 
 def test_the_sheet_with_the_data_is_found(tmp_path):

@@ -187,6 +187,12 @@ def test_the_test_file_may_lack_or_blank_what_is_left_out(frame):
         assert set(load(train, test=test).left_out) == {"id", "outcome"}
 
 
+def test_a_leak_is_found_although_the_test_rows_lack_it(frame):
+    split = np.where(frame.index < 45, "train", "test")
+    frame = frame.assign(split=split, outcome=frame["label"].where(split == "train", "unknown"))
+    assert "gives the target away" in load(frame).left_out["outcome"]
+
+
 def test_groups_are_a_column(frame):
     with pytest.raises(InputError, match="`groups` is the name of a column"):
         load(frame, groups=np.arange(60) // 2)

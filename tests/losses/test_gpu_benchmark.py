@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
+SCRIPT = Path(__file__).parents[2] / "benchmarks" / "speed" / "gpu.py"
 
 
 def test_a_run_is_recorded_with_its_verdicts(tmp_path):

@@ -1,10 +1,12 @@
 """Finding files, decoding them, and saying why one cannot be read."""
 
+import gzip
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import charset_normalizer
 
@@ -57,12 +59,16 @@ def open_text(path: Path) -> TextIO:
     if not fitting:
         raise InputError(f"{path.name} is not text in a known encoding; save it as UTF-8.")
     encoding = min((match.encoding for match in fitting), key=ENCODINGS.index)
-    return path.open(encoding="utf-8-sig" if encoding == "utf_8" else encoding)
+    return io.TextIOWrapper(_open(path), "utf-8-sig" if encoding == "utf_8" else encoding)
+
+
+def _open(path: Path) -> Any:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def _telling_bytes(path: Path) -> bytes:
     """The first stretch of whole lines that is not plain ASCII, or else the last stretch."""
-    with path.open("rb") as file:
+    with _open(path) as file:
         sample = b""
         while sample.isascii() and file.peek(1):
             sample = file.read(SAMPLE_BYTES) + file.readline()

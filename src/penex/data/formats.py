@@ -55,12 +55,13 @@ def read_table(source: Path | pd.DataFrame, name: str, notation: Notation) -> pa
 
 
 def _read(path: Path, notation: Notation) -> Iterator[pa.Table]:
-    match path.suffix.lower():
+    name = path.name.lower()
+    match Path(name.removesuffix(".gz")).suffix:
         case ".csv" | ".tsv" | ".tab" | ".txt":
             return without_empty_end(read_delimited(path, notation))
-        case ".xlsx" | ".xlsm":
+        case ".xlsx" | ".xlsm" if not name.endswith(".gz"):
             return without_empty_end(_read_workbook(path))
-        case ".parquet" | ".pq":
+        case ".parquet" | ".pq" if not name.endswith(".gz"):
             return _read_parquet(path)
         case ".jsonl" | ".ndjson":
             return _read_json_lines(path)

@@ -17,9 +17,9 @@ IDENTIFIER_NAME = re.compile(
 )
 
 
-def screen(frame: pd.DataFrame, labels: Indices) -> dict[str, str]:
-    """The reason for leaving out each such column."""
-    rows = spread(len(frame), SCREENED_ROWS)
+def screen(frame: pd.DataFrame, labels: Indices, rows: Indices) -> dict[str, str]:
+    """The reason for leaving out each such column, going by the labels of `rows`."""
+    rows = rows[spread(len(rows), SCREENED_ROWS)]
     reasons = {}
     for name, column in frame.items():
         sample = column.iloc[rows]

@@ -60,7 +60,10 @@ def from_sheets(
     labels, classes = encode_labels(cells, f"The target {target!r}", notes)
 
     roles = replace(roles, split=roles.split or _split_column(sheets[0], target, roles))
-    frame, kinds, left_out = _inputs(sheets, target, roles, labels, notes)
+    row_parts = _parts(sheets, roles.split, parts)
+    # Test rows have no say, and may lack or blank the columns that give the target away.
+    judged = np.flatnonzero(row_parts[: len(sheets[0].rows)] != "test")
+    frame, kinds, left_out = _inputs(sheets, target, roles, labels, judged, notes)
     is_text = "text" in kinds.values()
     prefixes = ["row", *(f"{part} row" for part in parts[1:])]
     dataset = Dataset(
@@ -71,7 +74,7 @@ def from_sheets(
         classes=classes,
         row_names=RowNames({p: sheet.rows for p, sheet in zip(prefixes, sheets, strict=False)}),
         groups=np.arange(len(labels)),
-        parts=_parts(sheets, roles.split, parts),
+        parts=row_parts,
         target=target,
         columns=kinds,
         left_out=left_out,
@@ -153,7 +156,12 @@ def _parts(sheets: Sequence[Sheet], split: str | None, parts: Sequence[str]) -> 
 
 
 def _inputs(
-    sheets: Sequence[Sheet], target: str, roles: Roles, labels: Indices, notes: list[str]
+    sheets: Sequence[Sheet],
+    target: str,
+    roles: Roles,
+    labels: Indices,
+    judged: Indices,
+    notes: list[str],
 ) -> tuple[pd.DataFrame, dict[str, str], dict[str, str]]:
     """The typed columns in use, their kinds, and why the others are not used."""
     kinds, left_out = _candidates(sheets[0].table, target, roles, notes)
@@ -164,17 +172,14 @@ def _inputs(
         text = longest
 
     if not text:
-        # The training file comes first, alone: a test file may lack or blank such columns.
-        suspects: dict[str, str] = {}
-        for count in sorted({1, len(sheets)}):
-            wanted = {c: kind for c, kind in kinds.items() if kind != "text" and c not in suspects}
-            frame = typed_frame(sheets[:count], wanted)
-            unkept = frame.drop(columns=[*roles.keep], errors="ignore")
-            suspects |= screen(unkept, labels[: len(frame)])
+        wanted = {column: kind for column, kind in kinds.items() if kind != "text"}
+        frame = typed_frame(sheets[:1], wanted)
+        suspects = screen(frame.drop(columns=[*roles.keep], errors="ignore"), labels, judged)
         left_out |= {column: f"{why} (--keep uses it)" for column, why in suspects.items()}
         if usable := {column: kinds[column] for column in frame if column not in suspects}:
             left_out |= dict.fromkeys(lengths, "free text (--text uses it alone)")
-            return frame[list(usable)], usable, left_out
+            frame = typed_frame(sheets, usable) if sheets[1:] else frame[list(usable)]
+            return frame, usable, left_out
         lone_words = list(kinds.values()) == ["category"] and IDENTIFIER in suspects.values()
         text = next(iter(kinds)) if lone_words else longest  # names, say, are text too
     if not text:

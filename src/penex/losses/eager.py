@@ -29,12 +29,12 @@ def can_run_eagerly(logits: Tensor, *constants: Tensor | None) -> bool:
 
 def needs_autograd(inputs: Sequence[Tensor], *constants: Tensor | None) -> bool:
     """Whether a gradient that is written out, and only for `inputs`, will not do."""
-    return (
+    return bool(
         torch._C._are_functorch_transforms_active()
         or torch.autograd.forward_ad._current_level >= 0
-        or torch.jit.is_tracing()
-        or any(type(each) not in (Tensor, torch.nn.Parameter) for each in inputs)
-        or any(each is not None and each.requires_grad for each in constants)
+        or torch._C._get_tracing_state()
+        or [each for each in inputs if type(each) not in (Tensor, torch.nn.Parameter)]
+        or [each for each in constants if each is not None and each.requires_grad]
     )
 
 

@@ -4,6 +4,7 @@ At this size the cost of a call outweighs its arithmetic, and NumPy's calls cost
 """
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,29 +29,30 @@ def small_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor | None:
         return None
     wide = logits if logits.dtype.itemsize >= 4 else logits.detach().float()
     scores = np.multiply(wide.numpy(force=True), 1 / (1 + rule.alpha), order="C")
-    exps = np.exp(scores)
-    sums = np.einsum("ij->i", exps)[:, None]
+    classes, weights, mass, _, spread = [part if part is None else part.numpy() for part in targets]
+    if classes is not None:
+        if mass is not None and largest(classes.view(np.uint64)) >= rule.classes:
+            return None  # for the error message
+        positions = _row_starts(*scores.shape) + classes
+    if spread is None:
+        scores, exps = scores.take(positions), np.exp(scores, out=scores)
+    else:  # at this size, every class may as well have a weight of its own
+        exps, own, weights = np.exp(scores), weights, spread + np.zeros_like(scores)
+        if classes is not None:
+            weights.ravel()[positions] += own
+    sums = _row_sums(exps)
     log_sums = np.log(sums)
     if not largest(abs(log_sums)) < SAFE_EXPONENT:
         return None
 
-    classes, weights, mass, _, spread = (part if part is None else part.numpy() for part in targets)
-    batch = Batch(np, len(sums), mass, on_host=True)
-    if classes is not None:
-        if mass is not None and largest(classes.view(np.uint64)) >= rule.classes:
-            return None  # for the error message
-        positions = np.arange(0, scores.size, rule.classes)[:, None] + classes
-    if spread is not None:  # at this size, every class may as well have a weight of its own
-        spread = spread + np.zeros_like(scores)
-        if classes is not None:
-            spread.ravel()[positions] += weights
-
     def attract(normalizers: Array) -> tuple[Array, Array]:
+        values, slopes = rule.exponential(batch, normalizers - scores, weights)
         if spread is None:
-            return rule.exponential(batch, normalizers - scores.take(positions), weights)
-        values, scores[:] = rule.exponential(batch, normalizers - scores, spread)
-        return np.einsum("ij->i", values)[:, None], np.einsum("ij->i", scores)[:, None]
+            return values, slopes
+        scores[:] = slopes
+        return _row_sums(values), _row_sums(slopes)
 
+    batch = Batch(np, len(sums), mass, on_host=True)
     values, push, pull = rule.rows(batch, log_sums, attract)
     scale = rule.gradient_scale(targets.divisor(batch))
     loss = rule.reduce(values, scale)
@@ -62,6 +64,15 @@ def small_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor | None:
     else:
         exps -= scores  # which `attract` replaced by the slopes
     return _attach(logits, targets, (loss, exps, scale, rule))
+
+
+def _row_sums(values: Array) -> Array:
+    return np.einsum("ij->i", values)[:, None]  # on short rows, faster than `sum`
+
+
+@lru_cache(maxsize=16)
+def _row_starts(rows: int, classes: int) -> Array:
+    return np.arange(rows)[:, None] * classes
 
 
 class _Attach(torch.autograd.Function):

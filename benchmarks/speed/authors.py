@@ -1,4 +1,4 @@
-"""What the benchmarks measure against."""
+"""The speed baseline that the paper gives."""
 
 import torch
 

@@ -1,8 +1,8 @@
 """Forward and backward time on a GPU, with peak memory: the kernels, plain torch and their peers.
 
-python benchmarks/gpu.py [--out FILE] [--no-compiled]
+python benchmarks/speed/gpu.py [--out FILE] [--no-compiled]
 
-To try the script itself without a GPU: TRITON_INTERPRET=1 python benchmarks/gpu.py --device cpu
+To try the script itself without a GPU, set TRITON_INTERPRET=1 and add --device cpu.
 """
 
 import argparse
@@ -14,8 +14,8 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from fused_head import bare_products, chunked, plain, step
-from loss_speed import median_seconds, peak_megabytes
+from head import bare_products, chunked, plain, step
+from timing import median_seconds, peak_megabytes
 
 import penex
 

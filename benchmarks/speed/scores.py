@@ -1,31 +1,24 @@
-"""Time and peak memory of `penex.metrics` beside scikit-learn and SciPy, on the same input."""
-
-import platform
-import timeit
-import tracemalloc
-from collections.abc import Callable
+"""`penex.metrics` beside scikit-learn and SciPy, on the same float32 scores."""
 
 import numpy as np
-import sklearn
 from scipy import optimize, special
 from sklearn import calibration
 from sklearn import metrics as sk
+from timing import by, measure
 
 from penex import metrics
 
-SHAPES = [(200, 10), (100_000, 10), (5_000, 1_000)]
-
-Job = Callable[[], object]
+SHAPES = [(200, 10), (100_000, 10), (10_007, 1_009)]
 
 
-def jobs(rows: int, classes: int) -> dict[str, tuple[Job, Job]]:
+def jobs(rows, classes):
     """Ours, and the same number from scikit-learn. Its temperature search is SciPy's."""
     random = np.random.default_rng(0)
     logits = 3 * random.standard_normal((rows, classes), dtype=np.float32)
     y = (logits / 2 + random.gumbel(size=logits.shape)).argmax(1)
     p, labels = special.softmax(logits, 1), np.arange(classes)
 
-    def scaled_loss(log_temperature: float) -> float:
+    def scaled_loss(log_temperature):
         scaled = logits / float(np.exp(log_temperature))
         return -special.log_softmax(scaled, 1)[np.arange(rows), y].mean()
 
@@ -57,27 +50,7 @@ def jobs(rows: int, classes: int) -> dict[str, tuple[Job, Job]]:
     }
 
 
-def measure(job: Job) -> tuple[float, float]:
-    """The best time in milliseconds, and the peak memory in MB."""
-    tracemalloc.start()
-    once = timeit.timeit(job, number=1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return 1e3 * min(timeit.repeat(job, number=1, repeat=max(3, int(0.1 / once)))), peak / 1e6
-
-
-def main() -> None:
-    print(f"{platform.machine()}, NumPy {np.__version__}, scikit-learn {sklearn.__version__}\n")
-    print("| metric | float32 scores | ms | peer's ms | speed-up | peak MB | peer's MB |")
-    print("| --- " * 7 + "|")
-    for rows, classes in SHAPES:
-        for name, pair in jobs(rows, classes).items():
-            (time, peak), (peer_time, peer_peak) = map(measure, pair)
-            print(
-                f"| {name} | {rows:,} x {classes:,} | {time:.3f} | {peer_time:.3f} "
-                f"| {peer_time / time:.1f}x | {peak:.2f} | {peer_peak:.2f} |"
-            )
-
-
-if __name__ == "__main__":
-    main()
+def cases():
+    for shape in SHAPES:
+        for name, (ours, theirs) in jobs(*shape).items():
+            yield f"{name}, {by(shape)}", measure({"penex": ours, "scikit-learn": theirs}, 0.1, 3)

@@ -1,19 +1,17 @@
-"""The JAX loss beside Optax's cross-entropy under jit: alone, and in a Flax training step.
-
-python benchmarks/jax_speed.py
-"""
+"""The JAX loss beside Optax's cross-entropy under jit: alone, and in a Flax training step."""
 
 import functools
 
 import jax
 import optax
 from flax import linen as nn
-from loss_speed import median_seconds
+from timing import by, median_seconds, result
 
 from penex.jax import penex_loss
 
-SHAPES = [(64, 10), (256, 100), (1024, 1000), (65536, 20), (2048, 32000)]
+SHAPES = [(64, 10), (1024, 1000), (65536, 20), (2048, 32000), (13001, 50021)]
 KEY = jax.random.key(0)
+LOSSES = {"penex": penex_loss, "Optax": optax.softmax_cross_entropy_with_integer_labels}
 
 
 class ConvNet(nn.Module):
@@ -38,20 +36,16 @@ class LanguageModel(nn.Module):
         return nn.Dense(8000)(nn.LayerNorm()(x))
 
 
-def report(title, step, peer, *arguments, seconds=1.0):
+def measure(step, losses, *arguments, seconds=0.5):
     """Time `step(loss, *arguments)`. Peak memory is XLA's plan: temporaries and outputs."""
     compiled = {
         name: jax.jit(functools.partial(step, loss)).lower(*arguments).compile()
-        for name, loss in {"penex": penex_loss, "optax": peer}.items()
+        for name, loss in losses.items()
     }
     runs = {name: lambda f=f: jax.block_until_ready(f(*arguments)) for name, f in compiled.items()}
-    spent = median_seconds(runs, seconds)
-    print(title)
-    for name, function in compiled.items():
-        plan = function.memory_analysis()
-        megabytes = (plan.temp_size_in_bytes + plan.output_size_in_bytes) / 2**20
-        ratio = spent[name] / spent["penex"]
-        print(f"  {name:8}{spent[name] * 1e3:10.3f} ms {ratio:6.2f}x {megabytes:7.1f} MB")
+    spent, plans = median_seconds(runs, seconds), (f.memory_analysis() for f in compiled.values())
+    sizes = (plan.temp_size_in_bytes + plan.output_size_in_bytes for plan in plans)
+    return {name: result(spent[name], size / 2**20) for name, size in zip(runs, sizes, strict=True)}
 
 
 def loss_alone(loss, logits, labels):
@@ -69,25 +63,23 @@ def training_step(model, inputs, labels):
 
     weights = jax.jit(model.init)(KEY, inputs)
     arguments = weights, optimizer.init(weights), inputs, labels
-    peer = optax.softmax_cross_entropy_with_integer_labels
-    report(f"training step, {type(model).__name__}", step, peer, *arguments, seconds=4.0)
+    return measure(step, LOSSES, *arguments, seconds=3.0)
 
 
-if __name__ == "__main__":
-    print(f"jax {jax.__version__} on {jax.default_backend()}; ratios are to penex")
+def cases():
+    unshared = {"penex, with a fixed normaliser": functools.partial(penex_loss, normalizer=0.0)}
     for shape in SHAPES:
-        logits, labels = (
-            jax.random.normal(KEY, shape),
-            jax.random.randint(KEY, shape[:1], 0, shape[1]),
-        )
-        report(shape, loss_alone, optax.softmax_cross_entropy_with_integer_labels, logits, labels)
+        logits = jax.random.normal(KEY, shape)
+        labels = jax.random.randint(KEY, shape[:1], 0, shape[1])
+        yield by(shape), measure(loss_alone, LOSSES | unshared, logits, labels)
     logits = jax.random.normal(KEY, (1024, 1000))
-    soft = jax.nn.softmax(logits[::-1])
-    report(f"{logits.shape}, soft labels", loss_alone, optax.softmax_cross_entropy, logits, soft)
+    losses, soft = LOSSES | {"Optax": optax.softmax_cross_entropy}, jax.nn.softmax(logits[::-1])
+    yield f"{by(logits.shape)}, soft labels", measure(loss_alone, losses, logits, soft)
 
-    images, tokens = (
-        jax.random.normal(KEY, (64, 32, 32, 3)),
-        jax.random.randint(KEY, (8, 65), 0, 8000),
+    images, labels = jax.random.normal(KEY, (64, 32, 32, 3)), jax.random.randint(KEY, (64,), 0, 100)
+    yield "a step of a convolutional network", training_step(ConvNet(), images, labels)
+    tokens = jax.random.randint(KEY, (8, 65), 0, 8000)
+    yield (
+        "a step of a language model",
+        training_step(LanguageModel(), tokens[:, :-1], tokens[:, 1:]),
     )
-    training_step(ConvNet(), images, jax.random.randint(KEY, (64,), 0, 100))
-    training_step(LanguageModel(), tokens[:, :-1], tokens[:, 1:])

@@ -1,15 +1,10 @@
 """A training step with PENEX beside the same step with cross-entropy, through each framework.
 
-python benchmarks/framework_steps.py [--rounds 8] [NAME ...]
-
-Downloads two small pretrained models. Times are medians, from one optimiser step to the next.
+It downloads two small pretrained models. Times run from one optimiser step to the next.
 """
 
-import argparse
 import contextlib
-import ctypes
 import functools
-import gc
 import io
 import logging
 import statistics
@@ -22,7 +17,7 @@ import lightning
 import skorch
 import torch
 import transformers
-from loss_speed import peak_megabytes
+from timing import peak_megabytes, result
 from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.data import DataLoader, TensorDataset
@@ -31,15 +26,15 @@ import penex
 import penex.hf
 
 STEPS = 4  # in one run; the first is not timed
+ROUNDS = 4
 RATE = 1e-6
-CRITERIA = {"cross-entropy": nn.CrossEntropyLoss, "penex": penex.PENEXLoss}
-TRAINERS = {"cross-entropy": transformers.Trainer, "penex": penex.hf.Trainer}
+CRITERIA = {"penex": penex.PENEXLoss, "cross-entropy": nn.CrossEntropyLoss}
+TRAINERS = {"penex": penex.hf.Trainer, "cross-entropy": transformers.Trainer}
 adamw = functools.partial(torch.optim.AdamW, lr=RATE, fused=True)  # as the Trainer's default
 
 
 @functools.cache
 def classifier():
-    """MiniLM with 77 classes, on 16 texts of 32 tokens a step."""
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
         "sentence-transformers/all-MiniLM-L6-v2", num_labels=77
     )
@@ -47,9 +42,8 @@ def classifier():
 
 
 @functools.cache
-def language_model():
-    """distilgpt2, on 2 texts of 128 tokens a step."""
-    tokens = torch.randint(50000, (STEPS * 2, 128))
+def language_model(texts):
+    tokens = torch.randint(50000, (STEPS * texts, 128))
     return (
         transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"),
         tokens,
@@ -119,19 +113,18 @@ def in_trainer(loss, model, x, y):
 
 
 CASES = {
-    "pytorch": (in_pytorch, classifier),
-    "lightning": (in_lightning, classifier),
-    "skorch": (in_skorch, classifier),
-    "trainer": (in_trainer, classifier),
-    "trainer-lm": (in_trainer, language_model),
+    "PyTorch, MiniLM, 16 x 32 tokens": (in_pytorch, classifier),
+    "Lightning, the same": (in_lightning, classifier),
+    "skorch, the same": (in_skorch, classifier),
+    "Trainer, the same": (in_trainer, classifier),
+    "Trainer, distilgpt2, 1 x 128 tokens": (in_trainer, functools.partial(language_model, 1)),
+    "Trainer, distilgpt2, 10 x 128 tokens": (in_trainer, functools.partial(language_model, 10)),
 }
 
 
 def measure(framework, loss, model, x, y):
-    """The seconds that each step took, and the run's rise in memory (Linux)."""
+    """The seconds that each step took, and the run's rise in memory."""
     model.zero_grad()
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)  # or this run would reuse the last one's memory unseen
     stamps = []
     with (
         register_optimizer_step_post_hook(lambda *_: stamps.append(time.perf_counter())),
@@ -141,30 +134,20 @@ def measure(framework, loss, model, x, y):
     return [end - start for start, end in pairwise(stamps)], megabytes
 
 
-def report(name, rounds):
-    framework, problem = CASES[name]
-    seconds, memory = ({loss: [] for loss in CRITERIA} for _ in range(2))
-    for turn in range(rounds):
-        for loss in sorted(CRITERIA, reverse=turn % 2):  # neither always goes first
-            steps, megabytes = measure(framework, loss, *problem())
-            seconds[loss] += steps
-            memory[loss].append(megabytes)
-    print(f"{name}: {problem.__doc__}")
-    for loss, steps in seconds.items():
-        low, median, high = (1e3 * each for each in statistics.quantiles(steps))
-        ratio = median / 1e3 / statistics.median(seconds["cross-entropy"])
-        peak = statistics.median(memory[loss])
-        print(f"  {loss:14}{median:7.0f} ms ({low:.0f} to {high:.0f}) {ratio:6.3f}x {peak:6.0f} MB")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(CASES)}")
-    parser.add_argument("--rounds", type=int, default=8, help=f"runs of {STEPS} steps a loss")
-    arguments = parser.parse_args()
+def cases():
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    torch.manual_seed(0)
-    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads; quartiles in brackets")
-    for name in arguments.names or CASES:
-        report(name, arguments.rounds)
+    for title, (framework, problem) in CASES.items():
+        seconds, memory = ({loss: [] for loss in CRITERIA} for _ in range(2))
+        for turn in range(2 if "10 x" in title else ROUNDS):
+            for loss in sorted(CRITERIA, reverse=turn % 2):  # neither always goes first
+                steps, megabytes = measure(framework, loss, *problem())
+                seconds[loss] += steps
+                memory[loss].append(megabytes)
+        yield (
+            title,
+            {
+                loss: result(statistics.median(seconds[loss]), min(memory[loss]))
+                for loss in CRITERIA
+            },
+        )
