@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import samples
 import torch
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -34,3 +35,14 @@ def test_example_learns_the_true_probabilities(name):
     assert (probabilities - truth).abs().mean() < 0.03
     # A temperature of 1 + alpha, the published loss's trap, would show in the mean confidence.
     assert probabilities.amax(1).mean() == pytest.approx(truth.amax(1).mean().item(), abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:'pin_memory' argument")
+def test_a_fine_tuned_classifier_works_in_a_pipeline(tmp_path, monkeypatch):
+    texts = samples.texts(1200)
+    texts.set_axis(["text", "label"], axis=1).to_csv(tmp_path / "texts.csv", index=False)
+    paths = tmp_path / "texts.csv", tmp_path / "out", samples.text_backbone(tmp_path / "encoder")
+    monkeypatch.setattr("sys.argv", ["example", *map(str, paths)])
+    classify = runpy.run_path(str(EXAMPLES / "transformers_example.py"))["classify"]
+    predicted = [each["label"] for each in classify(texts.iloc[:100, 0].tolist())]
+    assert (texts.iloc[:100, 1] == predicted).mean() > 0.9
