@@ -1,11 +1,9 @@
-"""The sampled head against full cross-entropy and sampled softmax.
+"""One epoch of Penn Treebank with the sampled head, full cross-entropy and sampled softmax.
 
-    python benchmarks/sampled.py quality --data FOLDER    one epoch of Penn Treebank
-    python benchmarks/sampled.py steps --data FOLDER      that model's steps, timed in turns
-    python benchmarks/sampled.py millions                 a step of a head with millions of classes
+    python benchmarks/sampled.py FOLDER
 
-FOLDER holds ptb.train.txt, ptb.valid.txt and ptb.test.txt. Without it, `quality` prints the
-recorded runs. Times are processor time on one thread.
+FOLDER holds ptb.train.txt, ptb.valid.txt and ptb.test.txt. Each run goes to results/sampled.jsonl,
+and is not repeated. Times are processor time on one thread.
 """
 
 import argparse
@@ -14,7 +12,6 @@ import time
 from operator import itemgetter
 from pathlib import Path
 
-import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -62,8 +59,7 @@ class Model:
         elif kind == "softmax":
             self.head = SampledSoftmax(samples, frequencies)
         else:  # full cross-entropy, which is fastest in chunks of 128 rows
-            chunks = nn.LinearCrossEntropyOptions(batch_chunk_size=128)
-            options = chunks if kind == "chunked" else None
+            options = nn.LinearCrossEntropyOptions(batch_chunk_size=128)
             self.head = nn.LinearCrossEntropyLoss(WIDTH, classes, bias=True, options=options)
         self.head.linear.bias.data.copy_((counts / counts.sum()).log())
         parameters = [*self.body.parameters(), *self.head.parameters()]
@@ -122,8 +118,6 @@ def quality(words):
         for record in done:
             if run.items() <= record.items():
                 return record
-        if words is None:
-            raise SystemExit(f"{run} is not recorded: give --data")
         done.append(run | train(words, **run))
         with LOG.open("a") as file:
             print(json.dumps(done[-1]), file=file)
@@ -138,54 +132,13 @@ def quality(words):
         }
 
     settings = [tune(*head) for head in HEADS]
-    chosen = [result(**setting, seed=seed) for setting in settings for seed in SEEDS]
-    table = pd.DataFrame(chosen).groupby(["kind", "samples"], dropna=False, sort=False).mean()
-    table["above_full_%"] = 100 * (table["test"] / table["test"].iloc[0] - 1)
-    print(table.drop(columns="seed").round(3).to_string())
-
-
-def steps(words):
-    """In turns, so that a busy machine slows every head alike."""
-    models = {head: Model(words, *head, RATES[1]) for head in [("plain", None), *HEADS]}
-    times = {head: [] for head in models}
-    for _ in range(8):
-        for head, model in models.items():
-            batches = words["train"][torch.randint(len(words["train"]), (4, BATCH))]
-            times[head] += [timed(model.step, batch) for batch in batches][1:]  # the first is cold
-    for head, seconds in times.items():
-        print(*head, f"{1e3 * pd.Series(seconds).median():.1f} ms")
-
-
-def millions(_):
-    """Forward, backward and an SGD update, with Zipf-distributed targets and proposal."""
-    for classes in 50_000, 5_000_000:
-        frequencies = 1 / torch.arange(1.0, classes + 1)
-        head = penex.LinearPENEXLoss(
-            64, classes, bias=True, num_samples=256, frequencies=frequencies, sparse=True
-        )
-        optimizer = torch.optim.SGD(head.parameters(), 0.1)
-
-        def step(target, head=head, optimizer=optimizer):
-            optimizer.zero_grad()
-            head(torch.randn(BATCH, 64, requires_grad=True), target).backward()
-            optimizer.step()
-
-        targets = frequencies.multinomial(100 * BATCH, replacement=True).split(BATCH)
-        times = 1e3 * pd.Series([timed(step, target) for target in targets])
-        print(f"{classes} classes: median {times.median():.1f} ms, slowest {times.max():.1f} ms")
-
-
-def main():
-    studies = {study.__name__: study for study in (quality, steps, millions)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=studies)
-    parser.add_argument("--data", type=Path)
-    arguments = parser.parse_args()
-    if arguments.study == "steps" and not arguments.data:
-        parser.error("steps needs --data")
-    torch.set_num_threads(1)
-    studies[arguments.study](arguments.data and read(arguments.data))
+    for setting in settings:
+        for seed in SEEDS:
+            print(result(**setting, seed=seed))
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    torch.set_num_threads(1)
+    quality(read(parser.parse_args().folder))

@@ -1,13 +1,14 @@
-"""Rebuild the tables of docs/results.md from the recorded runs.
+"""Rebuild the docs' tables from the recorded runs.
 
     python benchmarks/tables.py
 
-results/ranking.jsonl is written by `ranking.py`. results/reproduce holds copies of the
-results.json of `penex reproduce`, each named for its experiment and preset.
+results/reproduce holds copies of the results.json of `penex reproduce`, each named for its
+experiment and preset. The other records are written by the scripts of the same name.
 """
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +18,7 @@ from penex.reproduction.published import EXPERIMENTS
 from penex.training.methods import METHODS, TITLES
 
 RESULTS = Path(__file__).parent / "results"
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+DOCS = Path(__file__).parents[1] / "docs"
 METRICS = {"accuracy": "accuracy", "log_loss": "log loss"}
 
 
@@ -138,7 +139,46 @@ def differences():
     return markdown(["data", "differs from the paper's set-up by"], rows)
 
 
+def speed(suite):
+    """PENEX's time, and how many times as long each peer takes, both with peak memory."""
+    cases = json.loads((RESULTS / "speed" / f"{suite}.json").read_text())["cases"]
+    names = list(dict.fromkeys(name for results in cases.values() for name in results))
+
+    def cell(name, results):
+        if name not in results:
+            return ""
+        ms, megabytes = results[name]["ms"], results[name]["mb"]
+        time = f"{ms:.3g} ms" if ms < 999 else f"{ms / 1000:.3g} s"
+        figure = time if name == "penex" else f"{ms / results['penex']['ms']:.2f}x"
+        return figure + (f", {megabytes:,} MB" if megabytes else "")
+
+    rows = [[case, *(cell(name, results) for name in names)] for case, results in cases.items()]
+    return markdown(["case", *names], rows)
+
+
+def sampled():
+    """Each head at the rate that did best on validation with the first seed."""
+    runs = pd.read_json(RESULTS / "sampled.jsonl", lines=True).fillna(0)
+    setting = ["kind", "samples", "rate"]
+    best = runs[runs["seed"] == 0].groupby(setting[:2], sort=False)["valid"].idxmin()
+    means = runs.groupby(setting).mean().loc[list(runs.loc[best, setting].itertuples(index=False))]
+    names = {"chunked": "Full cross-entropy", "penex": "PENEX", "softmax": "Sampled softmax"}
+    full = means.iloc[0]
+    rows = [
+        [
+            names[kind],
+            f"{samples:.0f}" if samples else "",
+            f"{run.test:.1f} ({run.test / full.test - 1:+.2%})",
+            f"{run.seconds:.1f} ({full.seconds / run.seconds:.1f}x)",
+        ]
+        for (kind, samples, _), run in means.iterrows()
+    ]
+    return markdown(["head", "samples", "test perplexity", "seconds"], rows)
+
+
 TABLES = {
+    **{f"speed: {path.stem}": partial(speed, path.stem) for path in RESULTS.glob("speed/*.json")},
+    "sampled": sampled,
     "ranks": ranks,
     "gains": gains,
     "by data set": by_data_set,
@@ -158,4 +198,5 @@ def rebuilt(page):
 
 
 if __name__ == "__main__":
-    PAGE.write_text(rebuilt(PAGE.read_text("utf-8")), "utf-8")
+    for page in DOCS.glob("*.md"):
+        page.write_text(rebuilt(page.read_text("utf-8")), "utf-8")

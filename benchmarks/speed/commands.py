@@ -62,8 +62,8 @@ def measure(*command):
     return result(time.perf_counter() - start, peak / 2**20)
 
 
-def pair(ours, peer, theirs):
-    return {"penex": measure(*PENEX, *ours), peer: measure(*SCRIPTS, *theirs)}
+def pair(ours, theirs):
+    return {"penex": measure(*PENEX, *ours), "a script": measure(*SCRIPTS, *theirs)}
 
 
 def searches(folder):
@@ -77,7 +77,7 @@ def searches(folder):
             batch_size = recipes.mlp(rows * 4 // 5).batch_size
             ours = [command, data, "--epochs", epochs, "--out", out]
             theirs = ["search", data, settings, epochs, batch_size]
-            yield f"{command}, {rows:,} rows, {epochs} epochs", pair(ours, "GridSearchCV", theirs)
+            yield f"{command}, {rows:,} rows, {epochs} epochs", pair(ours, theirs)
 
 
 def cases():
@@ -88,15 +88,15 @@ def cases():
         frame.to_parquet(folder / "large.parquet")
         for file, rows in [*((f"{n}.csv", n) for n in sizes), ("large.parquet", len(frame))]:
             command = ["inspect", folder / file]
-            yield f"inspect, {rows:,} rows, {Path(file).suffix}", pair(command, "pandas", command)
+            yield f"inspect, {rows:,} rows, {Path(file).suffix}", pair(command, command)
         for count in 1_000, 10_000:
             write_images(images := folder / f"images-{count}", count)
             yield (
                 f"inspect, {count:,} images",
-                pair(["inspect", images], "Pillow", ["inspect", images]),
+                pair(["inspect", images], ["inspect", images]),
             )
         yield from searches(folder)
         for rows in sizes:
             model, data = folder / "fit-1000", folder / f"{rows}.csv"
-            results = pair(["predict", model, data], "pandas and NumPy", ["predict", data])
+            results = pair(["predict", model, data], ["predict", data])
             yield f"predict, {rows:,} rows", results

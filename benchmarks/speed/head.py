@@ -74,9 +74,8 @@ def exact(case, thorough=True):
     tensors = problem(case)
     chunks = {size: partial(step, chunked(size), *tensors) for size in CHUNKS}
     times = median_seconds(chunks, 1e-3, rounds=1) if thorough else {CHUNKS[0]: 0}
-    size = min(times, key=times.get)
     runs = {"penex": partial(step, penex.linear_penex_loss, *tensors)}
-    runs[f"torch's head, in chunks of {size}"] = chunks[size]
+    runs["torch's chunked head"] = chunks[min(times, key=times.get)]
     if thorough:  # these hold all the logits
         torch.compiler.reset()
         runs["compiled plain head"] = partial(step, torch.compile(plain), *tensors)

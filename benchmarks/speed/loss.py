@@ -13,6 +13,19 @@ SHAPES = [(64, 10), (256, 100), (1024, 1000), (65536, 20), (8, 21, 128, 128), (2
 HUGE = (13001, 50021)
 
 
+class Nothing(torch.autograd.Function):
+    """The least that any loss with a gradient written in Python must cost."""
+
+    @staticmethod
+    def forward(ctx, logits, target):
+        ctx.shape = logits.shape
+        return logits.new_zeros(())
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream.new_empty(ctx.shape), None
+
+
 def problem(shape):
     return torch.randn(shape), torch.randint(shape[1], (shape[0], *shape[2:]))
 
@@ -35,5 +48,9 @@ def cases():
         "the authors' rule": AuthorsRule(),
     }
     for shape in SHAPES:
-        yield by(shape), steps(losses | others, *problem(shape), rounds=3 + 7 * (shape[1] < 1e4))
+        floor = {"an empty function": Nothing.apply} if shape == SHAPES[0] else {}
+        yield (
+            by(shape),
+            steps(losses | others | floor, *problem(shape), rounds=3 + 7 * (shape[1] < 1e4)),
+        )
     yield by(HUGE), steps(losses, *problem(HUGE), rounds=1)
