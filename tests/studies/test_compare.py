@@ -73,6 +73,17 @@ def test_resumes_from_finished_fits_and_redoes_damaged_ones(finished, tmp_path):
     assert [path.stat().st_mtime_ns for path in kept] == times
 
 
+def test_a_damaged_model_is_named_and_a_missing_one_is_made_again(finished, tmp_path):
+    out = shutil.copytree(finished[1], tmp_path / "run")
+    whole = (member := out / "model" / "member-1.safetensors").read_bytes()
+    member.write_bytes(whole[:-1])
+    with pytest.raises(penex.InputError, match=r"is damaged .* makes it anew"):
+        penex.compare(samples.table(), out=out, **OPTIONS)
+    shutil.rmtree(out / "model")
+    penex.compare(samples.table(), out=out, **OPTIONS)
+    assert member.read_bytes() == whole
+
+
 def test_a_finished_run_is_never_overwritten(finished):
     results, out = finished
     before = snapshot(out)

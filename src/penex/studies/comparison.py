@@ -11,6 +11,8 @@ from typing import Any
 
 from penex.data import Dataset, Split, load
 from penex.data.splits import make_fit_splits, make_splits
+from penex.errors import InputError
+from penex.models import saved
 from penex.models.frontend import Frontend
 from penex.report import render
 from penex.storage import new_file, write_json
@@ -69,8 +71,17 @@ def run_comparison(
 
 
 def _finished(store: Store) -> dict[str, Any] | None:
-    with suppress(FileNotFoundError, ValueError):  # damaged results are made again from the fits
-        return json.loads((store.folder / "results.json").read_bytes())
+    """The results, unless they or the model must be made again from the fits."""
+    if (model := store.folder / "model").exists():
+        try:
+            saved.load(model)
+        except InputError as error:
+            raise InputError(
+                f"{error} If you delete {model}, the same command makes it anew."
+            ) from None
+    with suppress(FileNotFoundError, ValueError):
+        results = json.loads((store.folder / "results.json").read_bytes())
+        return results if model.exists() or "saved_model" not in results["settings"] else None
     return None
 
 
@@ -107,13 +118,14 @@ def _measure(
         tried = search(study, splits[: budget.repeats], budget.trials)
         finals = Finals.run(study, splits[: budget.repeats], tried)
         best = best_method(evaluations := finals.evaluations(), METHODS)
-        saved = bool(members) and _save_model(study, members, finals.usual_trial(best))
+        has_model = bool(members) and _save_model(study, members, finals.usual_trial(best))
         trees = run_references(study, finals.splits) if dataset.kind == "table" else []
 
     each_loss = sum(each.trial.method == best and each.split.fold == 0 for each in tried)
     spent = Budget(budget.epochs, each_loss, len(finals.splits))
     notes = {
-        "Time ran out before the model was trained; penex fit makes one.": members and not saved,
+        "Time ran out before the model was trained; penex fit makes one.": members
+        and not has_model,
         "Time ran out before the boosted trees were trained.": dataset.kind == "table"
         and not trees,
         f"--seeds was not used: so few rows are cross-validated, in {len(splits)} folds.": (
@@ -143,7 +155,7 @@ def _measure(
         trials=[each.summary() for each in tried],
         diverged=finals.diverged(),
         suspects=find_suspects(dataset, finals.beliefs(best)),
-        settings=settings | ({"saved_model": best} if saved else {}),
+        settings=settings | ({"saved_model": best} if has_model else {}),
     )
 
 
