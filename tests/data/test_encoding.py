@@ -57,3 +57,9 @@ def test_an_encoder_survives_json_and_reordered_columns(frame):
     assert (features.dtype, features.shape) == (np.float32, (60, encoder.width))
     assert np.isfinite(features).all()
     np.testing.assert_array_equal(features, encoder.transform(inputs))
+
+
+def test_saved_levels_match_however_their_accents_were_stored():
+    saved = {"name": "town", "levels": ["zu\u0308rich", "bern"], "flag_missing": False}
+    encoder = TableEncoder.from_json({"columns": [saved]})
+    assert encoder.transform(pd.DataFrame({"town": ["Zürich"]})).tolist() == [[1, 0]]

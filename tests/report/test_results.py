@@ -8,7 +8,8 @@ from scipy import special, stats
 from sklearn import metrics as sk
 
 from penex import metrics
-from penex.studies.results import best_method, summarise
+from penex.studies.results import summarise
+from penex.studies.scores import best_method
 
 PAIR = {"cross_entropy": 2, "penex_positive": 2.5}
 

@@ -140,7 +140,9 @@ class TableEncoder:
 def _restore(name: str, **fields: Any) -> Encoding:
     if "trend" in fields:
         return Date(Number(**fields["trend"]), fields["cycles"])
-    return Category(**fields) if "levels" in fields else Number(**fields)
+    if "levels" in fields:  # saved with a pyarrow before 26, their accents stand apart
+        return Category(_keys(pd.Index(fields["levels"])).to_pylist(), fields["flag_missing"])
+    return Number(**fields)
 
 
 def _keys(levels: pd.Index) -> pa.Array:

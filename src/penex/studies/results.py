@@ -21,8 +21,6 @@ from penex.studies.outcome import Evaluation, Outcome, Suspect
 from penex.studies.scores import BASELINE, METRICS, PENEX, Scoreboard, best_method, divergences
 from penex.studies.verdict import judge
 
-__all__ = ["best_method", "summarise"]
-
 _PACKAGES = ("penex", "torch", "numpy", "scipy", "scikit-learn", "pandas", "transformers", "timm")
 _MARGIN_QUANTILES = (np.arange(200) + 0.5) / 200
 

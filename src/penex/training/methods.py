@@ -55,8 +55,8 @@ AUTHORS = "penex_authors"
 TITLES = {key: method.title for key, method in METHODS.items()} | {AUTHORS: "PENEX, authors' rule"}
 
 
-# Worth trying when only alpha is tuned.
-ALPHAS = [0.1, -0.2, -0.4, -0.6]
+# Worth trying when only alpha is tuned: those that validation chose most in docs/results.md.
+ALPHAS = [-0.4, 0.025, -0.6, -0.15]
 
 
 class Trial(NamedTuple):
@@ -93,16 +93,10 @@ class Trial(NamedTuple):
 
 def penex_trials(rate: float) -> list[Trial]:
     """Settings for a final model, around the usual learning rate, the most promising first."""
-    groups = [
-        (1, 0.1, -0.4),
-        (1 / 3, 0.1, -0.4),
-        (1, -0.15, -0.6),
-        (3, 0.1, -0.15),
-        (1, 0.4, 0.025),
-        (1 / 3, -0.15, -0.6),
-    ]
+    first, second = ALPHAS[:2], ALPHAS[2:]
+    groups = [(1, first), (1 / 3, first), (1, second), (3, first), (1 / 3, second), (1, [0.1, 0.4])]
     return [
-        Trial.penex(rounded(rate * factor), alpha) for factor, *alphas in groups for alpha in alphas
+        Trial.penex(rounded(rate * factor), alpha) for factor, alphas in groups for alpha in alphas
     ]
 
 
