@@ -70,6 +70,12 @@ def chunked(size):
     return partial(F.linear_cross_entropy, options=options)
 
 
+def without_onednn(*tensors):
+    """As on an Intel processor, or one without AVX-512: by the same products as the peers."""
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        step(penex.linear_penex_loss, *tensors)
+
+
 def exact(case, thorough=True):
     tensors = problem(case)
     chunks = {size: partial(step, chunked(size), *tensors) for size in CHUNKS}
@@ -81,8 +87,9 @@ def exact(case, thorough=True):
         runs["compiled plain head"] = partial(step, torch.compile(plain), *tensors)
         runs["plain head"] = partial(step, plain, *tensors)
         runs["three products"] = bare_products(*tensors[:2])
+        runs["penex, without oneDNN"] = partial(without_onednn, *tensors)
     gradients = sum(tensor.nbytes for tensor in tensors[:3] if tensor is not None) >> 20
-    results = measure(runs, rounds=3 if thorough else 1)
+    results = measure(runs, rounds=2 if thorough else 1)
     return {name: each | {"mb": max(0, each["mb"] - gradients)} for name, each in results.items()}
 
 

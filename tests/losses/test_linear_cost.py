@@ -25,6 +25,8 @@ class Meter(TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         if func.overloadpacket is torch.ops.aten.addmm:
             self.multiplications += result.numel() * args[-1].shape[0]
+        elif func.overloadpacket is torch.ops.mkldnn._linear_pointwise:
+            self.multiplications += result.numel() * args[0].shape[1]
         for tensor in tree_leaves(result):
             if isinstance(tensor, torch.Tensor) and not tensor.is_meta:
                 storage = tensor.untyped_storage()

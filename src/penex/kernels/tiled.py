@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from penex.kernels.dense import empty_like
+from penex.kernels.products import product
 
 LN2 = math.log(2)
 # The elements in a tile, and at most in a block of the input or of the weight.
@@ -228,11 +229,6 @@ def _affine(
     elif shift is not None:
         out.copy_(shift)
     product(out, input, weight.T, beta=bias is not None or shift is not None, alpha=factor)
-
-
-def product(out: Tensor, left: Tensor, right: Tensor, beta: float = 1, alpha: float = 1) -> None:
-    widen = {} if left.dtype == out.dtype else {"out_dtype": out.dtype}
-    torch.addmm(out, left, right, beta=float(beta), alpha=alpha, out=out, **widen)
 
 
 def _tanh_slope(tanh: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from penex.kernels.tiled import Head, product
+from penex.kernels.products import product
+from penex.kernels.tiled import Head
 from penex.kernels.triton.dense import gradient, sum_exponentials
 
 # Of a tile, and of a block of the weight.

@@ -1,0 +1,32 @@
+"""Matrix products, by the fastest library that torch has for them."""
+
+import torch
+from torch import Tensor
+
+# On AMD's processors, which alone have SSE4a, MKL leaves AVX-512 unused, and oneDNN does not.
+_CPU = torch.cpu.get_capabilities()
+_PREFER_ONEDNN = (
+    bool(_CPU.get("sse4a") and _CPU.get("avx512_f")) and torch.backends.mkldnn.is_available()
+)
+# oneDNN generates code for each new shape, which small products would not repay.
+_LEAST_MULTIPLICATIONS = 1 << 23
+
+
+def product(out: Tensor, left: Tensor, right: Tensor, beta: float = 1, alpha: float = 1) -> None:
+    """Set `out` to `beta * out + alpha * left @ right`, where `beta` is 0 or 1."""
+    large = left.numel() * right.shape[1] >= _LEAST_MULTIPLICATIONS
+    covered = left.is_cpu and left.dtype == torch.float32 and torch.backends.mkldnn.enabled
+    if not (_PREFER_ONEDNN and large and covered):
+        widen = {} if left.dtype == out.dtype else {"out_dtype": out.dtype}
+        torch.addmm(out, left, right, beta=float(beta), alpha=alpha, out=out, **widen)
+        return
+    # It copies a first factor that is not contiguous, and writes row by row.
+    if not (out.is_contiguous() and left.is_contiguous()):
+        out, left, right = out.T, right.T, left.T
+    if not (right.is_contiguous() or right.T.is_contiguous()):
+        right = right.contiguous()
+    result = torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+    if beta:
+        out.add_(result, alpha=alpha)
+    else:
+        torch.mul(result, alpha, out=out)
