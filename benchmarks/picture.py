@@ -1,4 +1,4 @@
-"""Draw the README's picture from the recorded run of noisy CIFAR-10: python benchmarks/picture.py"""
+"""Draw the README's picture from the recorded runs on noisy CIFAR-10."""
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure

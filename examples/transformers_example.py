@@ -32,5 +32,5 @@ trainer.train()
 trainer.save_model()
 
 # The saved model is an ordinary one, which needs no penex.
-classify = transformers.pipeline("text-classification", folder, truncation=True)
-print(classify(rows[0]["text"]))
+classify = transformers.pipeline("text-classification", folder, truncation=True, max_length=64)
+print(classify("A text that it has not seen."))

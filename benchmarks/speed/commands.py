@@ -77,7 +77,7 @@ def searches(folder):
             batch_size = recipes.mlp(rows * 4 // 5).batch_size
             ours = [command, data, "--epochs", epochs, "--out", out]
             theirs = ["search", data, settings, epochs, batch_size]
-            yield f"{command}, {rows:,} rows, {epochs} epochs", pair(ours, theirs)
+            yield f"{command} --epochs {epochs}, {rows:,} rows", pair(ours, theirs)
 
 
 def cases():

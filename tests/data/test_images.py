@@ -83,7 +83,7 @@ def test_an_unreadable_image_keeps_its_place(pets, write):
     write("nonsense", "pets/cat/01.PNG")
     (batch,) = stream(pets, trained)
     assert batch.names[:3] == ["cat/00.PNG", "cat/01.PNG", "cat/02.PNG"]
-    assert list(batch.unreadable) == ["cat/01.PNG"]
+    assert [batch.names[row] for row in batch.skipped] == ["cat/01.PNG"]
     np.testing.assert_array_equal(batch.inputs.read(range(12), 8)[2:], PIXELS[2:])
 
 
@@ -170,7 +170,7 @@ def test_names_that_are_not_unicode(pets):
     assert dataset.classes == ["cat", r"d\xf6g"]
     (batch,) = stream(pets, schema(dataset))
     assert batch.names[5] == dataset.row_names[5] == r"cat/caf\xe9.png"
-    assert not batch.unreadable
+    assert not batch.skipped
 
 
 def test_parts_are_not_taken_for_classes(pets):

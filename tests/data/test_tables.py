@@ -193,6 +193,11 @@ def test_a_leak_is_found_although_the_test_rows_lack_it(frame):
     assert "gives the target away" in load(frame).left_out["outcome"]
 
 
+def test_a_total_without_a_label_is_called_a_total(frame):
+    frame = pd.concat([frame, pd.DataFrame({"town": ["Total"]})])
+    assert load(frame).notes == ["The last row of data, a total, is left out."]
+
+
 def test_groups_are_a_column(frame):
     with pytest.raises(InputError, match="`groups` is the name of a column"):
         load(frame, groups=np.arange(60) // 2)

@@ -44,10 +44,22 @@ def test_a_recoded_column_is_named_and_so_are_all_missing_ones(saved, caplog):
     new = pd.DataFrame({"size": [0, 10], "colour": ["green", "RED"], "noise": 0})
     saved[0].predict(new)
     assert not caplog.text
-    saved[0].predict(new.assign(colour=["R", "B"]))
+    saved[0].predict(new.iloc[[0, 0, 1]].assign(colour=["R", "B", "red"]))
     assert "under 'colour', such as 'R', were not seen" in caplog.text
     with pytest.raises(penex.InputError, match="no column 'size', 'noise'; the model needs"):
         saved[0].predict(new[["colour"]])
+
+
+@pytest.mark.parametrize("total", ["Total,,3", "20,Sum,3"])
+def test_empty_rows_and_a_total_keep_their_places_without_a_prediction(
+    saved, tmp_path, caplog, total
+):
+    (file := tmp_path / "new.csv").write_text(f"size,colour,noise\n0,blue,0\n,,\n,red,\n{total}\n")
+    predictions = saved[0].predict(file)
+    assert predictions.notna().sum(axis=1).tolist() == [4, 0, 4, 0]
+    assert predictions["prediction"][0] == "low"
+    assert "the empty rows" in caplog.text
+    assert "a total" in caplog.text
 
 
 @pytest.mark.parametrize("name", [".", "../link", "~"])

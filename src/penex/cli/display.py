@@ -84,6 +84,8 @@ def comparison(results: Mapping[str, Any], out: Path) -> None:
     )
     if "saved_model" in settings:
         _say_how_to_predict(console, out / "model")
+        loss = results["methods"][settings["saved_model"]]
+        console.print(f"Its loss is the one that did best on validation data: {loss}.")
     else:
         console.print("Model:   none is saved from this study; penex fit makes one.")
 

@@ -48,7 +48,7 @@ class Batch:
 
     inputs: Any  # of the same type as `Dataset.inputs`
     names: list[str] | None = None  # of the files, if the source is a folder
-    unreadable: dict[str, str] = field(default_factory=dict)  # name: reason; the input is blank
+    skipped: dict[int, str] = field(default_factory=dict)  # position: why it gets no prediction
 
 
 class RowNames(Sequence[str]):

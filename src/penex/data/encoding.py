@@ -65,16 +65,18 @@ class Category:
     def width(self) -> int:
         return len(self.levels) + self.flag_missing
 
-    def knows_none_of(self, column: pd.Series) -> bool:
-        """Whether the column has values, all unseen, as when "male" is now written "M"."""
-        found = _keys(column.dropna().unique()).to_pylist()
-        return bool(found) and len(self.levels) < MOST_LEVELS and not {*found} & {*self.levels}
+    def unseen(self, column: pd.Series) -> NDArray[np.bool_]:
+        """Values that training surely lacked, as when "male" is now written "M"."""
+        return (self._slots(column) < 0) & (len(self.levels) < MOST_LEVELS)
 
     def write(self, column: pd.Series, out: NDArray[np.float32]) -> None:
+        np.equal(np.arange(self.width)[:, None], self._slots(column), out=out)
+
+    def _slots(self, column: pd.Series) -> NDArray[np.int64]:
+        """Each value's place among the levels: -1 for none, and after them if it is missing."""
         column = column.astype("category")
         known = pc.index_in(_keys(column.cat.categories), pa.array(self.levels, pa.string()))
-        slots = np.append(known.fill_null(-1), len(self.levels))[column.cat.codes]
-        np.equal(np.arange(self.width)[:, None], slots, out=out)
+        return np.append(known.fill_null(-1), len(self.levels))[column.cat.codes]
 
 
 @dataclass(frozen=True)

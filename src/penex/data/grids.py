@@ -1,15 +1,20 @@
 """Rows of cells as CSV files and spreadsheets hold them: where the header is, and what it says."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from statistics import median_high
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from penex.data.cells import as_cells, filled
+from penex.data.cells import as_cells, filled, matches, string_columns, words
 
 HEAD_ROWS = 100  # searched for the header
+TOTAL = re.compile(r"(?i) *(grand )?(totals?|sum):? *")
 
 
 def is_blank(cell: Any) -> bool:
@@ -43,13 +48,24 @@ def from_rows(rows: Iterable[Sequence[Any]], names: list[str]) -> pa.Table:
     return pa.table({name: as_cells(column[1:]) for name, column in columns})
 
 
+def are_empty(table: pa.Table) -> NDArray[np.bool_]:
+    """For each row, whether all its cells are."""
+    return ~np.any([filled(cells) for cells in table.columns], axis=0)
+
+
+def ends_in_total(table: pa.Table) -> bool:
+    """Whether the last row, and no other, has a word such as "Total" in some column."""
+    totals = (cells for cells in string_columns(table).values() if TOTAL.fullmatch(str(cells[-1])))
+    return any(pc.sum(matches(words(cells), TOTAL.pattern)).as_py() == 1 for cells in totals)
+
+
 def without_empty_end(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Empty rows between others keep their place, so that predictions line up with the sheet."""
     held: list[pa.Table] = []
     for table in tables:
         end = len(table)
         if end and all(is_blank(column[-1].as_py()) for column in table.columns):
-            end = max(filled(column).nonzero()[0].max(initial=-1) for column in table.columns) + 1
+            end = np.flatnonzero(~are_empty(table)).max(initial=-1) + 1
         if end:
             yield from (*held, table[:end])
             held = []

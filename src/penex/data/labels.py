@@ -36,7 +36,7 @@ def encode_labels(strings: Cells, name: str, notes: list[str]) -> tuple[Indices,
     if len(spellings := pc.unique(strings)) > len(labels.categories):
         merged = pd.Series(keys(spellings)).duplicated(keep=False).to_numpy()
         alike = sorted(spellings.filter(merged).to_pylist(), key=str.lower)
-        notes.append(f"Labels that differ only in spelling are one class: {listing(alike)}.")
+        notes.append(f"Other spellings of a label count as that label: {listing(alike)}.")
     numbers = _as_numbers(labels.categories)
     order = labels.categories.argsort() if np.isnan(numbers).any() else numbers.argsort()
     return np.argsort(order)[labels.codes], list(labels.categories[order])

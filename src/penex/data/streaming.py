@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Collection, Iterator, Mapping
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from penex.data.dataset import Batch, Dataset
 from penex.data.files import existing, printable, visible_files
 from penex.data.folders import kind_of_file, read_files
 from penex.data.formats import chunks
+from penex.data.grids import are_empty, ends_in_total
 from penex.data.notation import Notation, fold
 from penex.errors import InputError
 
@@ -91,7 +93,9 @@ def _rows(
 ) -> Iterator[Batch]:
     name = source.name if isinstance(source, Path) else "the new data"
     kinds, start = schema["columns"], 1
-    for table in chunks(source, notation):
+    is_sheet = isinstance(source, Path) and schema["kind"] == "table"
+    for table, following in pairwise(chain(chunks(source, notation), [None])):
+        assert table is not None
         if start == 1:
             if schema["kind"] == "text":
                 kinds = {_text_column(table, next(iter(kinds), "text"), name): "text"}
@@ -100,12 +104,27 @@ def _rows(
             needed = {find_column(column, header, name) for column in kinds}
         for column in needed - set(table.column_names):  # JSON records may omit a field
             table = table.append_column(column, pa.nulls(len(table)))
+        total = is_sheet and following is None and len(table) > 2 and ends_in_total(table)
+        if total:  # its word may stand in a column of numbers
+            table = table.take([*range(len(table) - 1), None])
         sheet = Sheet(name, table, np.arange(start, start + len(table)), notation, start > 1)
         frame = typed_frame([sheet], kinds)
         inputs = frame if schema["kind"] == "table" else frame.iloc[:, 0].to_numpy(object)
+        skipped = dict.fromkeys(_empty_rows(table, frame) if is_sheet else [], "the empty rows")
+        if total:
+            skipped[len(table) - 1] = "the last row, a total"
         for first in range(0, len(inputs), BATCH_ROWS):
-            yield Batch(inputs[first : first + BATCH_ROWS])
+            own = {
+                row - first: why for row, why in skipped.items() if 0 <= row - first < BATCH_ROWS
+            }
+            yield Batch(inputs[first : first + BATCH_ROWS], skipped=own)
         start += len(table)
+
+
+def _empty_rows(table: pa.Table, inputs: pd.DataFrame) -> list[int]:
+    """With only one column, an empty row is an input that is missing."""
+    rows = np.flatnonzero(inputs.iloc[:, 0].isna())  # few, which spares a look at every cell
+    return rows[are_empty(table.take(rows))].tolist() if table.num_columns > 1 else []
 
 
 def _refuse_missing(needed: Collection[str], header: Collection[str], name: str) -> None:
@@ -150,4 +169,6 @@ def _files(source: Path, schema: Mapping[str, Any]) -> Iterator[Batch]:
         batch = names[start : start + BATCH_FILES]
         inputs, faults = read_files([str(folder / name) for name in batch], kind)
         batch = list(map(printable, batch))
-        yield Batch(inputs, batch, {batch[row]: fault for row, fault in faults.items()})
+        yield Batch(
+            inputs, batch, {row: f"{batch[row]} ({fault})" for row, fault in faults.items()}
+        )

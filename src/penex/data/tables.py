@@ -1,6 +1,5 @@
 """A table as a dataset: which column plays which role."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -16,20 +15,19 @@ from penex.data.cells import (
     is_opaque,
     joined,
     levels,
-    matches,
     spread,
     string_columns,
     words,
 )
 from penex.data.columns import Sheet, find_column, kind_of, listing, typed_frame
 from penex.data.dataset import Dataset, Indices, RowNames
+from penex.data.grids import are_empty, ends_in_total
 from penex.data.grouping import grouped
 from penex.data.labels import encode_labels, parts_of, refuse_continuous
 from penex.data.screening import IDENTIFIER, screen
 from penex.errors import InputError
 
 TARGET_NAMES = ("label", "target", "class")
-TOTAL = re.compile(r"(?i) *(grand )?(totals?|sum):? *")
 DOCUMENT_BYTES = 100  # text this long outweighs a table's other columns
 UNUSABLE = {"empty": "empty", "opaque": "holds lists, objects or bytes"}
 
@@ -121,18 +119,12 @@ def _labelled(sheet: Sheet, target: str, notes: list[str]) -> Sheet:
         raise InputError(f"{target!r} {UNUSABLE['opaque']}; penex needs one class for each row.")
     if not keep.any():
         raise InputError(f"{sheet.name} has no labels under {target!r}; choose another --target.")
-    if not keep.all():
-        unlabelled = np.any([filled(cells) for cells in table.filter(~keep).columns], axis=0)
-        if unlabelled.any():
-            notes.append(
-                f"Rows of {sheet.name} left out for having no label: {unlabelled.sum():,}."
-            )
-    totals = (cells for cells in string_columns(table).values() if TOTAL.fullmatch(str(cells[-1])))
-    if keep[-1] and any(
-        pc.sum(matches(words(cells), TOTAL.pattern)).as_py() == 1 for cells in totals
-    ):
-        keep[-1] = False
+    unlabelled = ~keep
+    if ends_in_total(table):
+        keep[-1] = unlabelled[-1] = False
         notes.append(f"The last row of {sheet.name}, a total, is left out.")
+    if count := (~are_empty(table.filter(unlabelled))).sum():
+        notes.append(f"Rows of {sheet.name} left out for having no label: {count:,}.")
     return sheet if keep.all() else replace(sheet, table=table.filter(keep), rows=sheet.rows[keep])
 
 

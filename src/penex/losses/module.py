@@ -30,6 +30,8 @@ class PENEXLoss(nn.CrossEntropyLoss):
         dim: int = 1,
     ) -> None:
         check_options(alpha, normalizer, reduction, label_smoothing)
+        if isinstance(weight, int | float):
+            raise TypeError(f"the first argument is the classes' weights; write alpha={weight}")
         super().__init__(
             weight, ignore_index=ignore_index, reduction=reduction, label_smoothing=label_smoothing
         )

@@ -153,10 +153,11 @@ def _check_shapes(
     shape = tuple(logits.shape)
     rows = shape[:dim] + shape[dim + 1 :]
     if target.shape != (shape if target.is_floating_point() else rows):
+        hint = "; if the classes come last, pass dim=-1" if target.shape == shape[:-1] else ""
         raise ValueError(
             f"logits of shape {shape} with classes on dim={dim} need integer targets of shape "
             f"{rows} or floating-point probabilities of shape {shape}, "
-            f"not {target.dtype} of shape {tuple(target.shape)}"
+            f"not {target.dtype} of shape {tuple(target.shape)}{hint}"
         )
     if class_weight is not None and class_weight.shape != (shape[dim],):
         raise ValueError(f"weight needs shape ({shape[dim]},), not {tuple(class_weight.shape)}")

@@ -43,7 +43,8 @@ class Model:
         """A row for each input, in order: "prediction", and a column "p_CLASS" for each class.
 
         `data` is a path, a DataFrame, an array or a list of texts. A folder adds a column "file".
-        An unreadable file keeps its row, with no prediction. Options are those of `stream`.
+        An unreadable file, or a file's empty row or total, keeps its row, with no prediction.
+        Options are those of `stream`.
         """
         predictions = pd.concat(self.stream(data, **options), ignore_index=True)
         labels = dict(zip(self.classes, self.schema["labels"], strict=True))
@@ -74,20 +75,20 @@ class Model:
         encoders = [member.encoder for member in self.ensemble.members if member.encoder]
         for name, column in frame.items():
             encodings = (encoder.columns[name] for encoder in encoders)
-            if all(isinstance(each, Category) and each.knows_none_of(column) for each in encodings):
+            unseen = [each.unseen(column) for each in encodings if isinstance(each, Category)]
+            if unseen and (strange := column[np.all(unseen, axis=0)]).size > column.count() / 2:
                 logging.getLogger("penex").warning(
-                    "The values under %r, such as %r, were not seen in training, and are ignored.",
+                    "Most values under %r, such as %r, were not seen in training, and are ignored.",
                     name,
-                    column.dropna().iloc[0],
+                    strange.iloc[0],
                 )
 
     def _predictions(self, batch: Batch, device: str | None) -> pd.DataFrame:
         probabilities = self.probabilities(batch.inputs, device)
         chosen = probabilities.argmax(1)
-        for name, fault in batch.unreadable.items():
-            logging.getLogger("penex").warning("No prediction for %s (%s).", name, fault)
-            row = (batch.names or []).index(name)
-            probabilities[row], chosen[row] = np.nan, -1
+        for what in dict.fromkeys(batch.skipped.values()):
+            logging.getLogger("penex").warning("No prediction for %s.", what)
+        probabilities[[*batch.skipped]], chosen[[*batch.skipped]] = np.nan, -1
         frame = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in self.classes])
         frame.insert(0, "prediction", pd.array(self.classes, "str").take(chosen, allow_fill=True))
         if batch.names is not None:

@@ -85,9 +85,10 @@ def judge(early_stopped: Scoreboard, last_epoch: Scoreboard) -> dict[str, Any]:
 def _summary(duel: Duel, penex: Fits) -> list[str]:
     loss, accuracy = duel.contrasts
     alphas = " or ".join(f"{a:g}" for a in sorted({f.settings["alpha"] for f in penex.values()}))
+    chooser = "each fold's validation data" if " or " in alphas else "validation data"
     sentences = [
         f"With early stopping and temperature scaling, the log loss of PENEX (alpha {alphas}, "
-        f"chosen on validation data) was {_relation(loss)} cross-entropy's: {_numbers(loss)}.",
+        f"chosen on {chooser}) was {_relation(loss)} cross-entropy's: {_numbers(loss)}.",
         f"Its accuracy was {_relation(accuracy)} cross-entropy's: {_numbers(accuracy)}.",
     ]
     if duel.penex_diverged or duel.rival_diverged:
@@ -111,7 +112,8 @@ def _last_epoch(duel: Duel) -> str:
     )
     diverged = f" {_diverged(duel)}." if duel.penex_diverged or duel.rival_diverged else ""
     return (
-        f"At the last epoch, with no early stopping or temperature scaling, {outcome}. "
+        f"Against cross-entropy at the last epoch, with no early stopping or temperature, "
+        f"{outcome}. "
         f"There PENEX's {scores}.{diverged}"
     )
 
@@ -132,7 +134,7 @@ def _overall(board: Scoreboard, main: Duel) -> list[str]:
         if scores:
             defeats.append(f"{titles[rival]} detectably beats PENEX on {' and '.join(scores)}.")
     if not (defeats or main.penex_diverged or any(c.lead < 0 for c in main.contrasts)):
-        defeats = ["No method detectably beats PENEX."]
+        defeats = ["No method detectably beats PENEX when stopped early."]
     lowest = f"{titles[best]} had the lowest test log loss of the {len(losses)} losses"
     return [f"{lowest} when stopped early ({losses[best]:.3f}).", *defeats]
 
