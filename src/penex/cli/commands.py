@@ -118,7 +118,7 @@ def make_app(started: float) -> App:
         The same command resumes an unfinished run.
 
         Args:
-            name: The experiment. theory takes about a minute and needs no data.
+            name: The experiment. theory takes under a minute and needs no data.
             out: The folder for the results. By default, one under penex-runs.
         """
         from penex.cli.reproducing import reproduce
