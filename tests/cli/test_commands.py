@@ -58,6 +58,21 @@ def test_fit_then_predict(penex):
     )
 
 
+def test_predict_copies_identifiers_as_text(penex):
+    assert penex("fit data.csv --out model --epochs 1 --trials 1")[0] == 0
+    new = samples.table()[:4]
+    for ids, shown in [
+        (["007", "1e3", "12345678901234567890123", "1.50"], None),
+        (["=A1", 'a,"b"', None, "é"], ["'=A1", 'a,"b"', "", "é"]),
+    ]:
+        new.assign(Ticket=ids).to_csv("new.csv", index=False)
+        rows = csv.DictReader(io.StringIO(penex("predict model new.csv --id ticket")[1]))
+        plain = csv.DictReader(io.StringIO(penex("predict model new.csv")[1]))
+        assert list(rows) == [{"id": id} | row for id, row in zip(shown or ids, plain, strict=True)]
+    assert "did you mean 'Ticket'" in penex("predict model new.csv --id tickets")[0]
+    assert "not a table" in penex("predict model . --id ticket")[0]
+
+
 def test_fit_says_what_it_made_of_the_data_in_any_terminal(penex, monkeypatch):
     frame = samples.table(classes=("猫", "b", "c"))
     frame.loc[frame["label"] == "猫", "split"] = "test"

@@ -81,6 +81,8 @@ def test_mistakes(frame, tmp_path):
 
 def test_short_rows_come_in_bounded_pieces(frame):
     trained = schema(load(frame[["count", "label"]]))
-    pieces = [batch.inputs for batch in stream(pd.DataFrame({"count": range(120_000)}), trained)]
+    batches = list(stream(pd.DataFrame({"count": range(120_000)}), trained, id="count"))
+    pieces = [batch.inputs for batch in batches]
+    assert [int(name) for batch in batches for name in batch.names] == list(range(120_000))
     assert max(map(len, pieces)) <= 50_000
     assert pd.concat(pieces)["count"].tolist() == list(range(120_000))

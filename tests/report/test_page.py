@@ -83,6 +83,14 @@ def test_a_page_for_a_study_in_which_penex_always_diverged():
     assert "Cross-entropy did better here, so keep it" in section(page, "usage")
 
 
+def test_folds_and_duplicates_are_named():
+    outcome = make_outcome({"cross_entropy": 2, "penex_positive": 2}, seeds=1, folds=4)
+    dataset = replace(outcome.dataset, duplicates=12)
+    page = render(summarise(replace(outcome, dataset=dataset, settings={"seeds": 4, "notes": []})))
+    assert "<dt>folds</dt><dd>4</dd>" in section(page, "settings")
+    assert "12 rows are duplicates" in section(page, "data")
+
+
 def test_suspect_images_are_shown():
     outcome = make_outcome({"cross_entropy": 2, "penex_positive": 2}, seeds=1)
     pixels = np.random.default_rng(0).integers(256, size=(300, 8, 8, 3), dtype=np.uint8)

@@ -69,6 +69,7 @@ def make_app(started: float) -> App:
         data: Path,
         /,
         *,
+        id: str | None = None,
         device: str | None = None,
         notation: Annotated[Notation | None, _FLAT] = None,
     ) -> None:
@@ -77,12 +78,13 @@ def make_app(started: float) -> App:
         Args:
             model: A folder made by penex fit or penex compare.
             data: A table, an .npz file, an image, a text file or a folder of them.
+            id: A column to copy beside the predictions, such as a customer number.
             device: Such as cpu or cuda:1.
         """
         from penex.cli.predictions import write_csv
         from penex.models.saved import load
 
-        frames = load(model).stream(data, device=device, **vars(notation or Notation()))
+        frames = load(model).stream(data, id=id, device=device, **vars(notation or Notation()))
         write_csv(frames, sys.stdout.buffer)
 
     @app.command

@@ -61,10 +61,7 @@ def description(data: Mapping[str, Any]) -> None:
     for headers, rows in sections:
         if rows:
             console.print(_table(headers, rows))
-    if data["duplicates"]:
-        console.print(f"{data['duplicates']:,} rows are duplicates; no split separates them.")
-    for note in data["notes"]:
-        console.print(note)
+    _print_notes(console, data)
 
 
 def comparison(results: Mapping[str, Any], out: Path) -> None:
@@ -111,6 +108,12 @@ def model(about: Mapping[str, Any], out: Path) -> None:
 def _say_how_it_was_read(console: Console, data: Mapping[str, Any]) -> None:
     if data["left_out"]:
         console.print(_table(("Left out", "Why"), data["left_out"]))
+    _print_notes(console, data)
+
+
+def _print_notes(console: Console, data: Mapping[str, Any]) -> None:
+    if duplicates := data.get("duplicates"):
+        console.print(f"{duplicates:,} rows are duplicates; no split separates them.")
     for note in data["notes"]:
         console.print(note)
 

@@ -21,8 +21,9 @@ def write_csv(frames: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
         texts = [name for name in table.column_names if not pa.types.is_floating(table[name].type)]
         for name in texts:
             table = table.set_column(table.column_names.index(name), name, _as_text(table[name]))
-        # Arrow quotes all text or none. A class's name is in the header, a file's is not.
-        awkward = re.search(_NEEDS_QUOTES, "".join([*frame.columns, *frame.get("file", [])]))
+        # Arrow quotes all text or none. A class's name is in the header, a row's is not.
+        names = frame.get("file", frame.get("id", []))
+        awkward = re.search(_NEEDS_QUOTES, "".join([*frame.columns, *names]))
         quoting = "needed" if awkward else "none"
         options = csv.WriteOptions(
             include_header=place == 0, quoting_style=quoting, quoting_header=quoting

@@ -47,7 +47,7 @@ class Batch:
     """A stretch of new data, with one input for each of the user's rows or files."""
 
     inputs: Any  # of the same type as `Dataset.inputs`
-    names: list[str] | None = None  # of the files, if the source is a folder
+    names: list[str] | None = None  # of a folder's files, or from a table's column of identifiers
     skipped: dict[int, str] = field(default_factory=dict)  # position: why it gets no prediction
 
 

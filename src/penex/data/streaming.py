@@ -28,6 +28,7 @@ SOURCES = {
     "images": "an image, a folder of images or an array of them",
     "text": "a table with a column of text, text files or a list of texts",
 }
+_NO_COLUMNS = "--id names a column, and this data is not a table; leave it out."
 
 
 def schema(dataset: Dataset) -> dict[str, Any]:
@@ -44,16 +45,22 @@ def stream(
     source: Any,
     schema: Mapping[str, Any],
     *,
+    id: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
 ) -> Iterator[Batch]:
     """One input for each row or file of `source`, in its order and in bounded memory."""
-    words = [column for column, kind in schema["columns"].items() if kind != "number"]
-    notation = Notation(decimal, date_order, words, dict(schema.get("notation", {})))
+    verbatim = [column for column, kind in schema["columns"].items() if kind != "number"]
+    verbatim += [id] if id else []  # or 007 would become 7
+    notation = Notation(decimal, date_order, verbatim, dict(schema.get("notation", {})))
     kind = schema["kind"]
+    if id and kind == "images":
+        raise InputError(_NO_COLUMNS)
     if isinstance(source, str | os.PathLike):
         source = existing(source)
         if source.is_dir() or kind_of_file(source.name) == kind:
+            if id:
+                raise InputError(_NO_COLUMNS)
             return _files(source, schema)
         if source.suffix.lower() == ".npz":
             source, _ = [*read_npz(source).values()][-1]
@@ -72,7 +79,7 @@ def stream(
         raise InputError(f"The model was trained on images; give it {SOURCES[kind]}.")
     if kind == "table" and isinstance(source, pd.DataFrame):
         source = _named(source, list(schema["columns"]))
-    return _rows(source, schema, notation)
+    return _rows(source, schema, notation, id)
 
 
 def _named(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -89,7 +96,7 @@ def _named(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 
 
 def _rows(
-    source: Path | pd.DataFrame, schema: Mapping[str, Any], notation: Notation
+    source: Path | pd.DataFrame, schema: Mapping[str, Any], notation: Notation, id: str | None
 ) -> Iterator[Batch]:
     name = source.name if isinstance(source, Path) else "the new data"
     kinds, start = schema["columns"], 1
@@ -101,7 +108,7 @@ def _rows(
                 kinds = {_text_column(table, next(iter(kinds), "text"), name): "text"}
             header = dict.fromkeys(table.column_names)
             _refuse_missing(kinds, header, name)
-            needed = {find_column(column, header, name) for column in kinds}
+            needed = {find_column(column, header, name) for column in [*kinds, id] if column}
         for column in needed - set(table.column_names):  # JSON records may omit a field
             table = table.append_column(column, pa.nulls(len(table)))
         total = is_sheet and following is None and len(table) > 2 and ends_in_total(table)
@@ -113,11 +120,13 @@ def _rows(
         skipped = dict.fromkeys(_empty_rows(table, frame) if is_sheet else [], "the empty rows")
         if total:
             skipped[len(table) - 1] = "the last row, a total"
+        ids = sheet.typed(id, "text").fill_null("").to_pylist() if id else None
         for first in range(0, len(inputs), BATCH_ROWS):
+            part = slice(first, first + BATCH_ROWS)
             own = {
                 row - first: why for row, why in skipped.items() if 0 <= row - first < BATCH_ROWS
             }
-            yield Batch(inputs[first : first + BATCH_ROWS], skipped=own)
+            yield Batch(inputs[part], ids and ids[part], own)
         start += len(table)
 
 

@@ -57,19 +57,26 @@ class Model:
         self,
         data: Any,
         *,
+        id: str | None = None,
         decimal: str | None = None,
         date_order: str | None = None,
         device: str | None = None,
     ) -> Iterator[pd.DataFrame]:
-        """`predict`, piece by piece for data of any size, with the classes as text."""
+        """`predict`, piece by piece for data of any size, with the classes as text.
+
+        `id` names a column of a table, which is copied as text to a first column "id".
+        """
         on = choose_device(device, small=self.ensemble.recipe.stacks)
         for member in self.ensemble.members:
             member.network.to(on)
-        batches = stream(data, self.schema, decimal=decimal, date_order=date_order)
+        batches = stream(data, self.schema, id=id, decimal=decimal, date_order=date_order)
         for place, batch in enumerate(batches):
             if place == 0 and self.schema["kind"] == "table":
                 self._warn_of_strange_columns(batch.inputs)
-            yield self._predictions(batch, device)
+            predictions = self._predictions(batch, device)
+            if batch.names is not None:
+                predictions.insert(0, "id" if id else "file", batch.names)
+            yield predictions
 
     def _warn_of_strange_columns(self, frame: pd.DataFrame) -> None:
         encoders = [member.encoder for member in self.ensemble.members if member.encoder]
@@ -91,8 +98,6 @@ class Model:
         probabilities[[*batch.skipped]], chosen[[*batch.skipped]] = np.nan, -1
         frame = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in self.classes])
         frame.insert(0, "prediction", pd.array(self.classes, "str").take(chosen, allow_fill=True))
-        if batch.names is not None:
-            frame.insert(0, "file", batch.names)
         return frame
 
     def probabilities(self, inputs: Any, device: str | None = None) -> np.ndarray:
