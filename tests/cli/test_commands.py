@@ -132,6 +132,9 @@ def test_resumes_after_a_full_disk_an_interrupt_and_a_kill(penex, tmp_path):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
+    def heed_interrupts():  # a shell's background jobs inherit an order to ignore them
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
     full = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_file_size)
     assert full.returncode == 1
     assert "File too large" in full.stderr
@@ -140,7 +143,11 @@ def test_resumes_after_a_full_disk_an_interrupt_and_a_kill(penex, tmp_path):
     for stop, status in [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]:
         before = fits()
         with subprocess.Popen(
-            command, stderr=subprocess.PIPE, text=True, start_new_session=True
+            command,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            preexec_fn=heed_interrupts,
         ) as run:
             while fits() == before and run.poll() is None:
                 time.sleep(0.01)
