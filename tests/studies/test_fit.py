@@ -40,12 +40,14 @@ def test_unseen_categories_missing_cells_and_no_rows(saved):
         saved[0].predict(new[:0])
 
 
-def test_a_recoded_column_is_named_and_so_are_all_missing_ones(saved, caplog):
-    new = pd.DataFrame({"size": [0, 10], "colour": ["green", "RED"], "noise": 0})
+def test_an_unseen_category_is_named_once_and_so_are_all_missing_columns(saved, caplog):
+    new = pd.DataFrame({"size": [0, 10], "colour": [None, "RED"], "noise": 0})
     saved[0].predict(new)
     assert not caplog.text
-    saved[0].predict(new.iloc[[0, 0, 1]].assign(colour=["R", "B", "red"]))
-    assert "under 'colour', such as 'R', were not seen" in caplog.text
+    colours = ["red"] * 50_000 + ["red."] + ["red"] * 50_000 + ["B"]  # not in the first piece
+    saved[0].predict(pd.DataFrame({"size": 0, "colour": colours, "noise": 0}))
+    (message,) = caplog.messages
+    assert "under 'colour', such as 'red.', were not seen" in message
     with pytest.raises(penex.InputError, match="no column 'size', 'noise'; the model needs"):
         saved[0].predict(new[["colour"]])
 

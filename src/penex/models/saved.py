@@ -27,6 +27,8 @@ from penex.training.recipes import Recipe
 
 FORMAT_VERSION = 1
 _BACKBONE = "body.model."  # fine-tuned weights are stored once, in the form that Transformers reads
+_UNSEEN = "Values under %r, such as %r, were not seen in training, and are ignored."
+_LOG = logging.getLogger("penex")
 
 
 @dataclass
@@ -70,31 +72,32 @@ class Model:
         for member in self.ensemble.members:
             member.network.to(on)
         batches = stream(data, self.schema, id=id, decimal=decimal, date_order=date_order)
-        for place, batch in enumerate(batches):
-            if place == 0 and self.schema["kind"] == "table":
-                self._warn_of_strange_columns(batch.inputs)
+        warned: set[str] = set()
+        for batch in batches:
+            for name, value in self._unseen(batch.inputs) if self.schema["kind"] == "table" else ():
+                if name not in warned:
+                    warned.add(name)
+                    _LOG.warning(_UNSEEN, name, value)
             predictions = self._predictions(batch, device)
             if batch.names is not None:
                 predictions.insert(0, "id" if id else "file", batch.names)
             yield predictions
 
-    def _warn_of_strange_columns(self, frame: pd.DataFrame) -> None:
+    def _unseen(self, frame: pd.DataFrame) -> Iterator[tuple[str, str]]:
+        """Each column with a category that no member knows, and the first such one."""
         encoders = [member.encoder for member in self.ensemble.members if member.encoder]
-        for name, column in frame.items():
+        for name, column in frame.select_dtypes("category").items():
+            values = column.drop_duplicates()
             encodings = (encoder.columns[name] for encoder in encoders)
-            unseen = [each.unseen(column) for each in encodings if isinstance(each, Category)]
-            if unseen and (strange := column[np.all(unseen, axis=0)]).size > column.count() / 2:
-                logging.getLogger("penex").warning(
-                    "Most values under %r, such as %r, were not seen in training, and are ignored.",
-                    name,
-                    strange.iloc[0],
-                )
+            unseen = [each.unseen(values) for each in encodings if isinstance(each, Category)]
+            if unseen and (strange := values[np.all(unseen, axis=0)]).size:
+                yield name, strange.iloc[0]
 
     def _predictions(self, batch: Batch, device: str | None) -> pd.DataFrame:
         probabilities = self.probabilities(batch.inputs, device)
         chosen = probabilities.argmax(1)
         for what in dict.fromkeys(batch.skipped.values()):
-            logging.getLogger("penex").warning("No prediction for %s.", what)
+            _LOG.warning("No prediction for %s.", what)
         probabilities[[*batch.skipped]], chosen[[*batch.skipped]] = np.nan, -1
         frame = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in self.classes])
         frame.insert(0, "prediction", pd.array(self.classes, "str").take(chosen, allow_fill=True))
