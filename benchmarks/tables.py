@@ -108,14 +108,19 @@ def with_radius(estimate):
 def full_protocol():
     results, rows = reproduced("noisy-cifar10", "full"), []
     columns = "accuracy", "log_loss", "brier", "batch_ece", "ece"
+
+    def plain(scores):
+        return (f"{scores[name]:.3f}" if name in scores else "" for name in columns)
+
     for method, published in results["published"].items():
         if method in ("cross_entropy", "penex_authors"):
-            cells = (f"{published[name]:.3f}" if name in published else "" for name in columns)
-            rows.append([TITLES[method], "published", *cells])
+            rows.append([TITLES[method], "published", *plain(published)])
     for method, ours in results["methods"].items():
         for ending in "last_epoch", "early_stopped":
             cells = (with_radius(ours[ending][name]) for name in columns)
             rows.append([title(method, results), f"ours, {ending.replace('_', ' ')}", *cells])
+    other = json.loads((RESULTS / "log_penalty.json").read_text())["last_epoch"]
+    rows.append(["The authors' other penalty", "ours, last epoch", *plain(other)])
     header = ["loss", "run", "accuracy", "log loss", "Brier", "ECE by batch", "ECE"]
     return markdown(header, rows)
 

@@ -55,7 +55,7 @@ AUTHORS = "penex_authors"
 TITLES = {key: method.title for key, method in METHODS.items()} | {AUTHORS: "PENEX, authors' rule"}
 
 
-# Worth trying when only alpha is tuned: those that validation chose most in docs/results.md.
+# Worth trying when only alpha is tuned: they span validation's choices in docs/results.md.
 ALPHAS = [-0.4, 0.025, -0.6, -0.15]
 
 
