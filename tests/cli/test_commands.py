@@ -2,7 +2,6 @@ import csv
 import io
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -124,30 +123,26 @@ def test_help_loads_nothing_heavy():
 
 def test_resumes_after_a_full_disk_an_interrupt_and_a_kill(penex, tmp_path):
     line = "compare data.csv --epochs 10 --trials 6 --seeds 2 --out run"
-    command = [sys.executable, "-m", "penex", *line.split()]
+
+    def command_after(setup):  # not by preexec_fn, whose fork is unsafe once JAX is loaded
+        code = f"import resource, signal; {setup}; from penex.cli import main; main()"
+        return [sys.executable, "-c", code, *line.split()]
 
     def fits():
         return {path: path.stat().st_mtime_ns for path in tmp_path.glob("run/fits/*.safetensors")}
 
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-    def heed_interrupts():  # a shell's background jobs inherit an order to ignore them
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    full = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_file_size)
+    small_files = command_after("resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))")
+    full = subprocess.run(small_files, capture_output=True, text=True)
     assert full.returncode == 1
     assert "File too large" in full.stderr
     assert "Traceback" not in full.stderr
 
+    # A shell's background jobs inherit an order to ignore interrupts.
+    command = command_after("signal.signal(signal.SIGINT, signal.default_int_handler)")
     for stop, status in [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]:
         before = fits()
         with subprocess.Popen(
-            command,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-            preexec_fn=heed_interrupts,
+            command, stderr=subprocess.PIPE, text=True, start_new_session=True
         ) as run:
             while fits() == before and run.poll() is None:
                 time.sleep(0.01)
