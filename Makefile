@@ -22,7 +22,7 @@ gpu: .venv/test-installed
 	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit( \
 		f'make gpu needs a CUDA GPU, and torch {torch.__version__} sees none. '\
 		'Without one, make test runs the kernels in an interpreter.')"
-	$(BIN)/pytest --quiet tests/losses -k cuda
+	$(BIN)/pytest --quiet tests/loss -k cuda
 	$(BIN)/python benchmarks/speed/gpu.py --out benchmarks/results/gpu.jsonl
 
 $(BIN)/python:

@@ -17,8 +17,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import penex
-from penex.losses.proposal import Proposal, draw_rates
-from penex.losses.sampled import sampled_logits
+from penex.loss.head.proposal import Proposal, draw_rates
+from penex.loss.head.sampled import sampled_logits
 
 LOG = Path(__file__).parent / "results" / "sampled.jsonl"
 CONTEXT, EMBEDDING, WIDTH, BATCH = 3, 32, 96, 1024

@@ -7,9 +7,9 @@ from penex.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
     from penex import baselines, metrics, paper, plots
-    from penex.losses.functional import is_shared, penex_loss
-    from penex.losses.linear import LinearPENEXLoss, linear_evaluate, linear_penex_loss
-    from penex.losses.module import PENEXLoss
+    from penex.loss.dense.functional import is_shared, penex_loss
+    from penex.loss.dense.module import PENEXLoss
+    from penex.loss.head.linear import LinearPENEXLoss, linear_evaluate, linear_penex_loss
     from penex.models.saved import Model, load
     from penex.studies.comparison import compare
     from penex.studies.fitting import fit
@@ -36,17 +36,17 @@ __all__ = [
 
 # Names load on first use, so that the command line starts without torch.
 _HOMES = {
-    "LinearPENEXLoss": "penex.losses.linear",
+    "LinearPENEXLoss": "penex.loss.head.linear",
     "Model": "penex.models.saved",
-    "PENEXLoss": "penex.losses.module",
+    "PENEXLoss": "penex.loss.dense.module",
     "compare": "penex.studies.comparison",
     "fit": "penex.studies.fitting",
     "inspect": "penex.studies.inspection",
-    "is_shared": "penex.losses.functional",
-    "linear_evaluate": "penex.losses.linear",
-    "linear_penex_loss": "penex.losses.linear",
+    "is_shared": "penex.loss.dense.functional",
+    "linear_evaluate": "penex.loss.head.linear",
+    "linear_penex_loss": "penex.loss.head.linear",
     "load": "penex.models.saved",
-    "penex_loss": "penex.losses.functional",
+    "penex_loss": "penex.loss.dense.functional",
 }
 
 

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from penex.losses.rule import check_options
-from penex.losses.targets import at_target, class_indices, working_dtype
+from penex.loss.rule import check_options
+from penex.loss.targets import at_target, class_indices, working_dtype
 
 
 def cross_entropy(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:

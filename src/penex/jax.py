@@ -11,8 +11,8 @@ with needs_extra("jax", "penex.jax"):
     import jax.numpy as jnp
     from jax.typing import ArrayLike
 
-from penex.losses.batch import Batch
-from penex.losses.rule import Normalizer, Rule, check_options
+from penex.loss.batch import Batch
+from penex.loss.rule import Normalizer, Rule, check_options
 
 
 def penex_loss(

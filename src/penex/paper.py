@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from penex.losses.targets import at_target, class_indices, working_dtype
+from penex.loss.targets import at_target, class_indices, working_dtype
 
 _RHO_RANGE = (1e-10, 100.0)
 

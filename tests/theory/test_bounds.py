@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from losses.harness import problem, tensors
+from loss.harness import problem, tensors
 
 from penex import metrics, paper
 

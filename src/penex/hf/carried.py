@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from penex.losses.functional import is_shared, penex_loss
-from penex.losses.layer import Layer
-from penex.losses.linear import linear_penex_loss
-from penex.losses.rule import Normalizer
+from penex.loss.dense.functional import is_shared, penex_loss
+from penex.loss.head.layer import Layer
+from penex.loss.head.linear import linear_penex_loss
+from penex.loss.rule import Normalizer
 
 # Sharing a normaliser keeps its effect down to this many rows, and has none at one.
 MIN_ROWS = 8

@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from penex.errors import InputError
-from penex.losses.layer import Layer
+from penex.loss.head.layer import Layer
 
 _QUESTIONS = {Tensor.size, Tensor.dim, Tensor.numel, Tensor.is_floating_point} | {
     getattr(Tensor, name).__get__ for name in ("shape", "ndim", "dtype", "device")

@@ -16,8 +16,8 @@ from penex.errors import InputError
 from penex.hf.carried import CarriedLoss
 from penex.hf.deferred import DeferredLogits, deferring
 from penex.hf.replacement import Call, ReplaceCrossEntropy, unsupported
-from penex.losses.layer import is_plain_linear
-from penex.losses.rule import Normalizer, check_options
+from penex.loss.head.layer import is_plain_linear
+from penex.loss.rule import Normalizer, check_options
 
 
 class Trainer(transformers.Trainer):

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from torch import Tensor
 
 from penex import baselines, paper
-from penex.losses.functional import penex_loss
+from penex.loss.dense.functional import penex_loss
 from penex.theory.experiment import ALPHA, Claim, Measured, Panels
 from penex.theory.networks import Loss
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from torch import Tensor
 
 from penex import baselines, metrics, paper
-from penex.losses.targets import at_target
+from penex.loss.targets import at_target
 from penex.theory.experiment import ALPHA, Claim, Measured, Panels, count_along
 from penex.theory.networks import Loss, descend, digits, network
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from penex import metrics
-from penex.losses.functional import is_shared
+from penex.loss.dense.functional import is_shared
 from penex.training.checkpoints import Checkpoint
 from penex.training.methods import AUTHORS, Trial
 from penex.training.networks import Weights, build, member_weights

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from penex import baselines
-from penex.losses.functional import penex_loss
+from penex.loss.dense.functional import penex_loss
 from penex.paper import RunningPENEX
 
 
