@@ -46,7 +46,15 @@ def quality(tables, seed):
         data = load(path, target=target or "label")
         size = 1000 if len(data.labels) >= 1250 else None
         for noise in (0.0, 0.2):
-            split = make_splits(data, seeds=1, seed=seed, train_size=size, label_noise=noise)[0]
+            split = make_splits(
+                data.labels,
+                data.groups,
+                data.parts,
+                seeds=1,
+                seed=seed,
+                train_size=size,
+                label_noise=noise,
+            )[0]
             rows, truth = [*split.train, *split.validation], split.labels[split.test]
             for name, model in contenders(seed).items():
                 start = time.perf_counter()

@@ -48,7 +48,14 @@ LOG = Path(__file__).parent / "results" / "ranking.jsonl"
 
 def splits_of(dataset, noise):
     size = max(500, 10 * len(dataset.classes))
-    splits = make_splits(dataset, seeds=SEEDS, train_size=size, label_noise=noise)
+    splits = make_splits(
+        dataset.labels,
+        dataset.groups,
+        dataset.parts,
+        seeds=SEEDS,
+        train_size=size,
+        label_noise=noise,
+    )
     test = np.sort(np.random.default_rng(0).permutation(splits[0].test)[:MOST_TEST_ROWS])
     assert all(split.fold == 0 for split in splits)
     return [replace(split, test=test) for split in splits]

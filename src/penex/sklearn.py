@@ -20,7 +20,7 @@ with needs_extra("sklearn", "penex.sklearn"):
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-    from penex.data.dataset import Split
+    from penex.data.splits import Split
     from penex.models.ensemble import DIVERGED, Ensemble, Member, best_trial, prepare
     from penex.models.weighting import merge_copies, split_weighted
 

@@ -6,15 +6,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from penex.data import Dataset, load
-from penex.data.splits import make_fit_splits, make_splits
+from penex.data import Dataset, load, splits
 from penex.errors import InputError
 
 
 def dataset(sizes, groups=None, parts=None):
     labels = np.repeat(np.arange(len(sizes)), sizes)
     groups = np.arange(len(labels)) if groups is None else np.asarray(groups)
-    return Dataset("data", "table", None, labels, [*"abcdef"][: len(sizes)], [], groups, parts)
+    return Dataset("data", "table", None, labels, [], groups, parts)
+
+
+def make_splits(data, **options):
+    return splits.make_splits(data.labels, data.groups, data.parts, **options)
+
+
+def make_fit_splits(data, **options):
+    return splits.make_fit_splits(data.labels, data.groups, data.parts, **options)
 
 
 def sizes(split):
@@ -111,7 +118,7 @@ def test_members_have_disjoint_validation_rows(rows, held):
         (dataset([20, 20], groups=np.arange(40) // 20), {}, "too few distinct rows or groups"),
         (dataset([500, 500]), {"train_size": 900}, "from 10 to 800"),
         (dataset([500, 500]), {"train_size": 0}, "from 10 to"),
-        (dataset([500, 500]), {"label_noise": 10}, "--label-noise"),
+        (dataset([500, 500]), {"label_noise": 10}, "`label_noise`"),
     ],
 )
 def test_impossible_requests(data, options, message):

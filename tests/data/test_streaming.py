@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from penex.data import load, schema, stream
+from penex.data import load, stream
 from penex.errors import InputError
 
 
 def new(source, trained, **options):
-    saved = json.loads(json.dumps(schema(trained)))
+    saved = json.loads(json.dumps(trained.schema))
     batches = [batch.inputs for batch in stream(source, saved, **options)]
     return pd.concat(batches) if trained.kind == "table" else np.concatenate(batches).tolist()
 
@@ -35,7 +35,7 @@ def test_rows_line_up(write):
 def test_long_input_comes_in_order_and_in_pieces(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).random((45_000, 50))).add_prefix("c")
     frame.to_parquet(tmp_path / "a.parquet")
-    trained = schema(load(frame[:4], target=[0, 1, 0, 1]))
+    trained = load(frame[:4], target=[0, 1, 0, 1]).schema
     for source in (frame, tmp_path / "a.parquet"):
         batches = [batch.inputs for batch in stream(source, trained)]
         assert len(batches) == 3
@@ -76,11 +76,11 @@ def test_mistakes(frame, tmp_path):
     with pytest.raises(InputError, match="give it a table"):
         new(tmp_path, dataset)
     with pytest.raises(InputError, match="trained on images"):
-        stream(frame, schema(load(np.zeros((2, 8, 8)), target=[0, 1])))
+        stream(frame, load(np.zeros((2, 8, 8)), target=[0, 1]).schema)
 
 
 def test_short_rows_come_in_bounded_pieces(frame):
-    trained = schema(load(frame[["count", "label"]]))
+    trained = load(frame[["count", "label"]]).schema
     batches = list(stream(pd.DataFrame({"count": range(120_000)}), trained, id="count"))
     pieces = [batch.inputs for batch in batches]
     assert [int(name) for batch in batches for name in batch.names] == list(range(120_000))

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from penex.data.dataset import Dataset, Split
+from penex.data import Dataset, Split
+from penex.data.dataset import Origin, numbered_rows
 from penex.studies.outcome import Evaluation, Outcome, Suspect
 
 TITLES = {
@@ -34,7 +35,8 @@ def make_outcome(
     labels = random.integers(len(classes), size=rows)[groups]
     names = [f"row {row + 1}" for row in range(rows)]
     texts = np.array([f"The text of {name}, <i>as typed</i>." for name in names], dtype=object)
-    dataset = Dataset("sample", "text", texts, labels, list(classes), names, groups)
+    origin = Origin(numbered_rows({"train": np.arange(rows) + 1}))
+    dataset = Dataset("sample", "text", texts, labels, list(classes), groups, origin=origin)
 
     splits = []
     for fold in range(folds):

@@ -23,9 +23,8 @@ TYPED = "<script>[bold]x[/red] :smile:"
 @pytest.fixture(scope="module")
 def results():
     outcome = make_outcome(EVERY_METHOD | {"penex_negative": 4}, classes=AWKWARD)
-    dataset = replace(
-        outcome.dataset, name=TYPED, target=TYPED, left_out={TYPED: "an identifier"}, notes=[TYPED]
-    )
+    origin = replace(outcome.dataset.origin, left_out={TYPED: "an identifier"}, notes=[TYPED])
+    dataset = replace(outcome.dataset, name=TYPED, schema={"target": TYPED}, origin=origin)
     settings = outcome.settings | {"notes": [TYPED], "saved_model": "penex_negative"}
     return summarise(diverged(replace(outcome, dataset=dataset, settings=settings), "focal", [1]))
 
@@ -85,7 +84,7 @@ def test_a_page_for_a_study_in_which_penex_always_diverged():
 
 def test_folds_and_duplicates_are_named():
     outcome = make_outcome({"cross_entropy": 2, "penex_positive": 2}, seeds=1, folds=4)
-    dataset = replace(outcome.dataset, duplicates=12)
+    dataset = replace(outcome.dataset, origin=replace(outcome.dataset.origin, duplicates=12))
     page = render(summarise(replace(outcome, dataset=dataset, settings={"seeds": 4, "notes": []})))
     assert "<dt>folds</dt><dd>4</dd>" in section(page, "settings")
     assert "12 rows are duplicates" in section(page, "data")

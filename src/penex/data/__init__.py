@@ -1,9 +1,11 @@
-"""Files in, arrays out. `splits`, `encoding` and `images` are imported by name."""
+"""Files in, arrays out. `splits`, `tables` and `images` are imported by name."""
 
-from penex.data.dataset import Batch, Dataset, Split
+from penex.data.dataset import Dataset
 from penex.data.loading import load
-from penex.data.streaming import schema, stream
+from penex.data.splits import Split
+from penex.data.streaming import Batch, stream
 from penex.data.summary import describe, fingerprint, preview
+from penex.data.tables.screening import screened
 
 __all__ = [
     "Batch",
@@ -13,6 +15,6 @@ __all__ = [
     "fingerprint",
     "load",
     "preview",
-    "schema",
+    "screened",
     "stream",
 ]

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from penex.data.cells import as_cells, filled, joined, words
-from penex.data.columns import listing
-from penex.data.dataset import PARTS, Dataset, RowNames
+from penex.data.dataset import PARTS, Dataset, Origin, numbered_rows
 from penex.data.files import reading
 from penex.data.grouping import grouped
 from penex.data.labels import PART_WORDS, encode_labels, refuse_continuous
 from penex.data.limits import check_limits
+from penex.data.tables.cells import as_cells, filled, joined, words
+from penex.data.tables.columns import listing
 from penex.errors import InputError
 
 Array = NDArray[Any]
@@ -129,17 +129,16 @@ def from_image_arrays(pairs: Mapping[str, Pair], name: str) -> Dataset:
     labels, classes = encode_labels(cells.filter(keep), name, notes)
     sizes = [len(inputs) for inputs, _ in pairs.values()]
     kept = map(np.flatnonzero, np.split(keep, np.cumsum(sizes)[:-1]))
-    prefixes = [f"{part} image" for part in pairs] if len(pairs) > 1 else ["image"]
+    rows = numbered_rows({part: each + 1 for part, each in zip(pairs, kept, strict=True)})
     dataset = Dataset(
         name=name,
         kind="images",
         inputs=images,
         labels=labels,
         classes=classes,
-        row_names=RowNames({p: rows + 1 for p, rows in zip(prefixes, kept, strict=True)}),
         groups=np.arange(len(labels)),
         parts=np.repeat(list(pairs), sizes)[keep],
-        notes=notes,
-        conventions={"pixel_range": list(pixel_range)},
+        schema={"pixel_range": list(pixel_range)},
+        origin=Origin(rows, notes=notes),
     )
     return grouped(dataset)

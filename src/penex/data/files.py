@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-import charset_normalizer
-
 from penex.errors import InputError
 
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
@@ -52,6 +50,8 @@ def printable(name: str) -> str:
 
 
 def open_text(path: Path) -> TextIO:
+    import charset_normalizer
+
     # The library's scoring of languages is misled by tables: take the first encoding that fits.
     fitting = charset_normalizer.from_bytes(
         _telling_bytes(path), threshold=float("inf"), cp_isolation=ENCODINGS

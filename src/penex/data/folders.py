@@ -1,21 +1,22 @@
 """Folders of images or of text files, one folder for each class."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from penex.data.columns import listing
-from penex.data.dataset import Dataset, Kind
-from penex.data.files import open_text, printable, reading, visible_files
+from penex.data.dataset import Dataset, Kind, Origin
+from penex.data.files import printable, visible_files
 from penex.data.grouping import grouped
 from penex.data.labels import PART_WORDS, encode_labels
 from penex.data.limits import LIMITS, check_limits
+from penex.data.tables.columns import listing
+from penex.data.text import read_texts
 from penex.errors import InputError
 
 ENDINGS: dict[Kind, str] = {
@@ -44,14 +45,7 @@ def read_files(paths: Sequence[str], kind: Kind) -> tuple[Any, dict[int, str]]:
         from penex.data.images import ImageFiles
 
         return ImageFiles.probe(paths)
-    texts, faults = np.full(len(paths), "", object), {}
-    for row, path in enumerate(map(Path, paths)):
-        try:
-            with reading(path), open_text(path) as file:
-                texts[row] = unicodedata.normalize("NFC", file.read().strip())
-        except InputError as error:
-            faults[row] = printable(f"unreadable: {error}")
-    return texts, faults
+    return read_texts(paths)
 
 
 def from_folder(folder: Path, test: Path | None) -> Dataset:
@@ -88,11 +82,9 @@ def from_folder(folder: Path, test: Path | None) -> Dataset:
         inputs=inputs.readable() if kind == "images" else np.delete(inputs, list(faults)),
         labels=labels,
         classes=classes,
-        row_names=[file.name for file in files],
         groups=np.arange(len(files)),
         parts=np.array([file.part for file in files]),
-        left_out=left_out,
-        notes=notes,
+        origin=Origin(pd.DataFrame({"file": [file.name for file in files]}), left_out, notes),
     )
     return grouped(dataset)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from penex.data.columns import listing
 from penex.data.dataset import PARTS, Dataset, Indices
+from penex.data.tables.columns import listing
 from penex.data.threads import in_threads
 from penex.errors import InputError
 
@@ -70,7 +70,8 @@ def grouped(dataset: Dataset, user_groups: Indices | None = None) -> Dataset:
                 "Rows not trained on, because a held-out row has the same content or group: "
                 f"{straddling.sum():,}."
             )
-    return replace(dataset, groups=groups, parts=parts, duplicates=duplicates, notes=notes)
+    origin = replace(dataset.origin, duplicates=duplicates, notes=notes)
+    return replace(dataset, groups=groups, parts=parts, origin=origin)
 
 
 def outranked(groups: Indices, parts: NDArray[np.str_]) -> NDArray[np.bool_]:

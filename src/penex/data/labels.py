@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from penex.data.cells import Cells, keys, levels, words
-from penex.data.columns import listing
 from penex.data.dataset import Indices
 from penex.data.limits import check_limits
+from penex.data.tables.cells import Cells, keys, levels, words
+from penex.data.tables.columns import listing
 from penex.errors import InputError
 
 FEW_CLASSES = 20
@@ -62,12 +62,12 @@ def refuse_continuous(strings: Cells, name: str) -> None:
         if (many or mostly_distinct) if fractional else (many and (counts == 1).mean() > 0.25):
             raise InputError(
                 f"{name} looks continuous, with {len(counts):,} different numbers, and penex "
-                "predicts classes; bin it, or name it in --categories if these are classes."
+                "predicts classes; bin it, or name it in `categories` if these are classes."
             )
     elif many and mostly_distinct:
         raise InputError(
             f"{name} has {len(counts):,} different values in {len(strings):,} rows, too many to be "
-            "classes; choose another --target."
+            "classes; choose another `target`."
         )
 
 

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from penex.data.arrays import Pair, as_array, as_frame, checked_labels, from_image_arrays, read_npz
-from penex.data.cells import as_cells
-from penex.data.columns import Sheet
 from penex.data.dataset import Dataset
 from penex.data.files import existing
 from penex.data.folders import from_folder
-from penex.data.formats import read_table
 from penex.data.labels import label_values
 from penex.data.limits import check_limits
-from penex.data.notation import Notation
-from penex.data.tables import TARGET_NAMES, Roles, from_sheets
+from penex.data.tables.cells import as_cells
+from penex.data.tables.columns import Sheet
+from penex.data.tables.formats import read_table
+from penex.data.tables.notation import Notation
+from penex.data.tables.roles import TARGET_NAMES, Roles, from_sheets
 from penex.errors import InputError
 
 
@@ -31,6 +31,7 @@ def load(
     split: str | None = None,
     test: Any = None,
     groups: str | None = None,
+    id: str | None = None,
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
     categories: Sequence[str] = (),
@@ -42,30 +43,30 @@ def load(
     `source` is a table file, an .npz file, a folder of class folders, a DataFrame, an array or
     a list of texts; without one, it is scikit-learn's digits. `target` names the column of
     labels, or holds the labels of data in memory. `test` is a second file, folder or DataFrame.
-    `text`, `split` and `groups` name a column, and `drop`, `keep` and `categories` several.
+    `text`, `split`, `groups` and `id` name a column, and `drop`, `keep` and `categories` several.
     `decimal` ("." or ",") and `date_order` ("dmy" or "mdy") settle an ambiguous file.
     """
-    for role, named in {"text": text, "split": split, "groups": groups}.items():
+    for role, named in {"text": text, "split": split, "groups": groups, "id": id}.items():
         if not isinstance(named, str | None):
             raise InputError(f"`{role}` is the name of a column; put the values in the table.")
     labels = None if isinstance(target, str | int) else target
     column = None if target is None or labels is not None else str(target)
     lists = ([each] if isinstance(each, str) else tuple(each) for each in (drop, keep, categories))
-    roles = Roles(column, text, split, groups, *lists)
-    words = [column, text, groups, *roles.categories, *TARGET_NAMES]
+    roles = Roles(column, text, split, groups, id, *lists)
+    words = [column, text, groups, id, *roles.categories, *TARGET_NAMES]
     notation = Notation(decimal, date_order, [each for each in words if each])
     source, test = (
         existing(each) if isinstance(each, str | os.PathLike) else each for each in (source, test)
     )
     if test is not None and not _form(test) == _form(source) != "array":
         raise InputError(
-            "The data and --test must both be tables, both folders or both .npz files."
+            "The data and `test` must both be tables, both folders or both .npz files."
         )
     dataset = _read(source, labels, test, roles, notation)
     if labels is None and isinstance(source, pd.DataFrame):
-        labels = source.get(dataset.target)
-    values = {"labels": label_values(dataset.classes, labels)}
-    return replace(dataset, conventions=dataset.conventions | values)
+        labels = source.get(dataset.schema["target"])
+    schema: dict[str, Any] = {"kind": dataset.kind, "target": None, "columns": {}} | dataset.schema
+    return replace(dataset, schema=schema | {"labels": label_values(dataset.classes, labels)})
 
 
 def _read(source: Any, labels: Any, test: Any, roles: Roles, notation: Notation) -> Dataset:
@@ -133,4 +134,4 @@ def _from_arrays(pairs: Mapping[str, Pair], name: str, roles: Roles, notation: N
 def _refuse_roles(roles: Roles, form: str) -> None:
     for role, named in vars(roles).items():
         if named:
-            raise InputError(f"--{role} names a column of a table; leave it out for {form}.")
+            raise InputError(f"`{role}` names a column of a table; leave it out for {form}.")

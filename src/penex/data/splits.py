@@ -1,12 +1,13 @@
 """Stratified divisions into training, validation and test rows, which no group straddles."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 from numpy.random import Generator
 
-from penex.data.dataset import PARTS, Dataset, Indices, Split
+from penex.data.dataset import PARTS, Indices, Parts
 from penex.data.grouping import outranked
 from penex.errors import InputError
 
@@ -17,8 +18,22 @@ MOST_SPARE_TEST_ROWS = 10_000
 MOST_VALIDATION_ROWS = 5_000
 
 
+@dataclass(frozen=True)
+class Split:
+    """Row numbers of one repeat. Splits of one `fold` share their test rows."""
+
+    fold: int
+    seed: int
+    train: Indices
+    validation: Indices
+    test: Indices
+    labels: Indices  # of every row; added noise reaches train and validation rows only
+
+
 def make_splits(
-    dataset: Dataset,
+    labels: Indices,
+    groups: Indices,
+    parts: Parts | None = None,
     *,
     seeds: int,
     seed: int = 0,
@@ -31,55 +46,64 @@ def make_splits(
     labels that is changed to another class.
     """
     if seeds < 1 or seed < 0:
-        raise InputError("--seeds must be at least 1, and --seed at least 0.")
+        raise InputError("`seeds` must be at least 1, and `seed` at least 0.")
     if not 0 <= label_noise < 1:
-        raise InputError(f"--label-noise is a share from 0 to below 1, not {label_noise}; try 0.1.")
-    pool, given_validation, test = own_parts(dataset)
+        raise InputError(f"`label_noise` is a share from 0 to below 1, not {label_noise}; try 0.1.")
+    pool, given_validation, test = own_parts(groups, parts)
     rng = np.random.default_rng(seed)
     test_size = _test_size(len(pool), train_size)
     if len(test):
         repeats = [(0, pool, test)] * seeds
     elif test_size >= ENOUGH_TEST_ROWS:
-        repeats = [(0, *next(_folds(dataset, pool, test_size, rng)))] * seeds
+        repeats = [(0, *next(_folds(labels, groups, pool, test_size, rng)))] * seeds
     else:
-        folds = _folds(dataset, pool, len(pool) / FOLDS, rng)
+        folds = _folds(labels, groups, pool, len(pool) / FOLDS, rng)
         repeats = [(fold, rest, held) for fold, (rest, held) in enumerate(folds)]
 
     splits = []
     for number, (fold, train, test) in enumerate(repeats, seed):
         rng, validation = np.random.default_rng([seed, number, 1]), given_validation
         if not len(validation):
-            train, validation = next(_folds(dataset, train, len(train) / FOLDS, rng))
+            train, validation = next(_folds(labels, groups, train, len(train) / FOLDS, rng))
         if train_size is not None:
-            train, validation = _subsample(dataset.labels, train, validation, train_size, rng)
-        labels = _with_noise(dataset, (train, validation), label_noise, rng)
-        splits.append(Split(fold, number, train, validation, test, labels))
+            train, validation = _subsample(labels, train, validation, train_size, rng)
+        noisy = _with_noise(labels, (train, validation), label_noise, rng)
+        splits.append(Split(fold, number, train, validation, test, noisy))
     return splits
 
 
-def make_fit_splits(dataset: Dataset, *, members: int, seed: int = 0) -> list[Split]:
+def make_fit_splits(
+    labels: Indices,
+    groups: Indices,
+    parts: Parts | None = None,
+    *,
+    members: int,
+    seed: int = 0,
+    most_held_out: int = MOST_VALIDATION_ROWS,
+) -> list[Split]:
     """A division for each member of a final model. Only the user's own test rows are held out."""
     if members < 1 or seed < 0:
-        raise InputError("A model needs at least one member, and --seed must be at least 0.")
-    pool, validation, test = own_parts(dataset)
-    rng, size = np.random.default_rng(seed), min(len(pool) / FOLDS, MOST_VALIDATION_ROWS)
+        raise InputError("A model needs at least one member, and `seed` must be at least 0.")
+    pool, validation, test = own_parts(groups, parts)
+    rng, size = np.random.default_rng(seed), min(len(pool) / FOLDS, most_held_out)
     divisions = [(pool, validation)] * members if len(validation) else []
     while len(divisions) < members:  # more members than folds start a new round
-        whole_folds = max(len(pool) // MOST_VALIDATION_ROWS, FOLDS)
-        divisions += islice(_folds(dataset, pool, size, rng), min(members, whole_folds))
+        whole_folds = max(len(pool) // most_held_out, FOLDS)
+        divisions += islice(_folds(labels, groups, pool, size, rng), min(members, whole_folds))
     return [
-        Split(0, number, train, validation, test, dataset.labels)
+        Split(0, number, train, validation, test, labels)
         for number, (train, validation) in enumerate(divisions[:members], seed)
     ]
 
 
-def own_parts(dataset: Dataset) -> list[Indices]:
-    parts = np.full(len(dataset.labels), "train") if dataset.parts is None else dataset.parts
-    apart = ~outranked(dataset.groups, parts)
+def own_parts(groups: Indices, parts: Parts | None) -> list[Indices]:
+    """The user's training, validation and test rows, with each group in only one of them."""
+    parts = np.full(len(groups), "train") if parts is None else parts
+    apart = ~outranked(groups, parts)
     rows = [np.flatnonzero(apart & (parts == part)) for part in PARTS]
     if len(rows[0]) < FEWEST_ROWS:
         raise InputError(
-            f"{dataset.name} has only {len(rows[0])} rows to train on; it needs {FEWEST_ROWS}."
+            f"The data has only {len(rows[0])} rows to train on; it needs {FEWEST_ROWS}."
         )
     return rows
 
@@ -101,12 +125,12 @@ def _places(labels: Indices, rng: Generator) -> np.ndarray:
 
 
 def _folds(
-    dataset: Dataset, rows: Indices, size: float, rng: Generator
+    labels: Indices, groups: Indices, rows: Indices, size: float, rng: Generator
 ) -> Iterator[tuple[Indices, Indices]]:
     """The remaining and the held-out rows, for successive folds of about `size` rows."""
-    labels = dataset.labels[rows]
+    labels = labels[rows]
     _, first, groups, sizes = np.unique(
-        dataset.groups[rows], return_index=True, return_inverse=True, return_counts=True
+        groups[rows], return_index=True, return_inverse=True, return_counts=True
     )
     order = np.argsort(_places(labels[first], rng) + (sizes > size))  # oversized groups go last
     folds = np.empty(len(sizes), np.int64)
@@ -122,7 +146,7 @@ def _folds(
             yield rows[~held], rows[held]
     if not found:
         raise InputError(
-            f"{dataset.name} has too few distinct rows or groups to hold some out; "
+            "The data has too few distinct rows or groups to hold some out; "
             "each class needs several."
         )
 
@@ -134,7 +158,7 @@ def _subsample(
     most = len(train) + len(validation)
     if not fewest <= size <= most:
         raise InputError(
-            f"--train-size must be from {fewest:,} to {most:,} for this data, not {size:,}."
+            f"`train_size` must be from {fewest:,} to {most:,} for this data, not {size:,}."
         )
 
     def draw(rows: Indices, count: int) -> Indices:
@@ -147,11 +171,11 @@ def _subsample(
 
 
 def _with_noise(
-    dataset: Dataset, parts: tuple[Indices, ...], share: float, rng: Generator
+    labels: Indices, parts: tuple[Indices, ...], share: float, rng: Generator
 ) -> Indices:
     if not share:
-        return dataset.labels
-    labels, classes = dataset.labels.copy(), len(dataset.classes)
+        return labels
+    labels, classes = labels.copy(), labels.max() + 1
     for rows in parts:
         changed = rng.choice(rows, round(share * len(rows)), replace=False)
         labels[changed] = (labels[changed] + rng.integers(1, classes, len(changed))) % classes

@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,12 @@ import pandas as pd
 import pyarrow as pa
 
 from penex.data.arrays import Array, as_array, as_frame, read_npz
-from penex.data.columns import Sheet, find_column, kind_of, listing, typed_frame
-from penex.data.dataset import Batch, Dataset
 from penex.data.files import existing, printable, visible_files
 from penex.data.folders import kind_of_file, read_files
-from penex.data.formats import chunks
-from penex.data.grids import are_empty, ends_in_total
-from penex.data.notation import Notation, fold
+from penex.data.tables.columns import Sheet, find_column, kind_of, listing, typed_frame
+from penex.data.tables.formats import chunks
+from penex.data.tables.grids import are_empty, ends_in_total
+from penex.data.tables.notation import Notation, fold
 from penex.errors import InputError
 
 BATCH_FILES = 256
@@ -28,17 +28,16 @@ SOURCES = {
     "images": "an image, a folder of images or an array of them",
     "text": "a table with a column of text, text files or a list of texts",
 }
-_NO_COLUMNS = "--id names a column, and this data is not a table; leave it out."
+_NO_COLUMNS = "`id` names a column, and this data is not a table; leave it out."
 
 
-def schema(dataset: Dataset) -> dict[str, Any]:
-    """What `stream` must know of the training data, as plain JSON."""
-    return {
-        "kind": dataset.kind,
-        "target": dataset.target,
-        "columns": dict(dataset.columns),
-        **dataset.conventions,
-    }
+@dataclass(frozen=True)
+class Batch:
+    """A stretch of new data, with one input for each of the user's rows or files."""
+
+    inputs: Any  # of the same type as `Dataset.inputs`
+    names: list[str] | None = None  # of a folder's files, or from a table's column of identifiers
+    skipped: dict[int, str] = field(default_factory=dict)  # position: why it gets no prediction
 
 
 def stream(

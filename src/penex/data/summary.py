@@ -23,13 +23,13 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "name": dataset.name,
         "kind": dataset.kind,
         "rows": len(dataset.labels),
-        "target": dataset.target,
+        "target": dataset.schema.get("target"),
         "classes": dict(zip(dataset.classes, counts, strict=True)),
-        "columns": dataset.columns,
+        "columns": dataset.schema.get("columns", {}),
         "missing": {column: count for column, count in missing if count},
         "image_size": list(dataset.inputs.size) if dataset.kind == "images" else None,
-        "left_out": dataset.left_out,
-        "duplicates": dataset.duplicates,
+        "left_out": dataset.origin.left_out,
+        "duplicates": dataset.origin.duplicates,
         "parts": {part: count for part, count in parts.items() if count},
         "notes": dataset.notes,
     }
@@ -37,7 +37,9 @@ def describe(dataset: Dataset) -> dict[str, Any]:
 
 def fingerprint(dataset: Dataset) -> str:
     """A hash of all that affects training, whatever the file's name, place and format."""
-    digest = hashlib.sha256(json.dumps([dataset.kind, dataset.classes, dataset.columns]).encode())
+    digest = hashlib.sha256(
+        json.dumps([dataset.kind, dataset.classes, dataset.schema.get("columns", {})]).encode()
+    )
     parts = [np.asarray(dataset.parts == part) for part in PARTS]
     for array in (row_hashes(dataset.inputs), dataset.labels, dataset.groups, *parts):
         digest.update(array.tobytes())
@@ -47,7 +49,7 @@ def fingerprint(dataset: Dataset) -> str:
 def preview(dataset: Dataset, row: int) -> str:
     """One short line by which to recognise a row."""
     if dataset.kind == "images":
-        return dataset.row_names[row]
+        return dataset.origin.row_name(row)
     if dataset.kind == "text":
         line = " ".join(dataset.inputs[row].split())
     else:

@@ -10,8 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from penex.data.dataset import Indices, Split
-from penex.data.encoding import TableEncoder
+from penex.data.dataset import Indices
+from penex.data.splits import Split
+from penex.data.tables.encoding import TableEncoder
 from penex.errors import InputError
 from penex.training.loop import Examples, History, predict
 from penex.training.networks import Weights, build

@@ -15,8 +15,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from penex.data import Batch, stream
-from penex.data.encoding import Category, TableEncoder
 from penex.data.files import reason
+from penex.data.tables.encoding import Category, TableEncoder
 from penex.errors import InputError
 from penex.models.ensemble import Ensemble, Member
 from penex.models.frontend import Frontend

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from penex.data.dataset import Dataset, Indices, Split
+from penex.data.dataset import Indices
 from penex.data.grouping import COPIES_BY_NATURE, row_hashes
-from penex.data.splits import make_fit_splits
+from penex.data.splits import Split, make_fit_splits
 from penex.errors import InputError
 
 Weights = NDArray[np.float64]
@@ -44,5 +44,4 @@ def split_weighted(
 
 def _splits(examples: pd.DataFrame, members: int, seed: int) -> list[Split]:
     labels, groups = examples["label"].to_numpy(), examples["group"].to_numpy()
-    dataset = Dataset("X", "table", None, labels, [], [], groups)
-    return make_fit_splits(dataset, members=members, seed=seed)
+    return make_fit_splits(labels, groups, members=members, seed=seed)

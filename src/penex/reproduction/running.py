@@ -95,7 +95,7 @@ def choose_preset(options: Reproducing) -> Preset:
 
 def draw_split(dataset: Dataset, experiment: Experiment, protocol: Protocol, seed: int) -> Split:
     """As the paper's, except that of several copies only one is used."""
-    pool, _, test = own_parts(dataset)
+    pool, _, test = own_parts(dataset.groups, dataset.parts)
     pool = pool[: experiment.pool]
     pool = np.sort(pool[np.unique(dataset.groups[pool], return_index=True)[1]])
     drawn = 0 if len(test) else protocol.test
@@ -160,6 +160,6 @@ def _differences(experiment: Experiment, ours: Protocol, dataset: Dataset) -> li
     differences = [text.format(*pair) for text, pair in pairs.items() if pair[0] != pair[1]]
     if dataset.kind == "text":
         differences.append("a linear head on the mean token, and batches of 16 taken whole")
-    elif not len(own_parts(dataset)[2]):
+    elif not len(own_parts(dataset.groups, dataset.parts)[2]):
         differences.append("test rows drawn from the training set")
     return differences

@@ -92,7 +92,9 @@ def _measure(
     network = frontend.network(dataset.kind)
     trials, seeds = COMPARE_DEFAULTS[network]
     splits = make_splits(
-        dataset,
+        dataset.labels,
+        dataset.groups,
+        dataset.parts,
         seeds=options.seeds or seeds,
         seed=options.seed,
         train_size=options.train_size,
@@ -103,7 +105,13 @@ def _measure(
     members = (
         []
         if altered
-        else make_fit_splits(dataset, members=FIT_DEFAULTS[network][1], seed=options.seed)
+        else make_fit_splits(
+            dataset.labels,
+            dataset.groups,
+            dataset.parts,
+            members=FIT_DEFAULTS[network][1],
+            seed=options.seed,
+        )
     )
 
     def fits(budget: Budget) -> int:

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 
 from penex import metrics
-from penex.data import Split, load, schema
-from penex.data.encoding import TableEncoder
+from penex.data import Split, load
 from penex.data.splits import make_fit_splits
+from penex.data.tables.encoding import TableEncoder
 from penex.models.ensemble import Ensemble, Member, best_trial
 from penex.models.frontend import Frontend
 from penex.models.saved import Model
@@ -59,7 +59,9 @@ def _fit(
     with open_store(work, request("fit", dataset, options)) as store:
         frontend = Frontend.choose(dataset, options.model, options.fine_tune)
         trials, members = FIT_DEFAULTS[frontend.network(dataset.kind)]
-        splits = make_fit_splits(dataset, members=members, seed=options.seed)
+        splits = make_fit_splits(
+            dataset.labels, dataset.groups, dataset.parts, members=members, seed=options.seed
+        )
         with open_study(dataset, options, frontend, splits, store, clock, progress) as study:
             epochs = (
                 options.epochs
@@ -107,7 +109,7 @@ def train_model(study: Study, splits: Sequence[Split], trials: Sequence[Trial]) 
         "penex": version("penex"),
         "model": study.frontend.describe(recipe),
         "members": len(members),
-        "left_out": dataset.left_out,
+        "left_out": dataset.origin.left_out,
         "notes": dataset.notes,
         "loss": trial.method,
         "settings": trial.settings,
@@ -119,7 +121,7 @@ def train_model(study: Study, splits: Sequence[Split], trials: Sequence[Trial]) 
     ensemble = Ensemble(recipe, members)
     if len(test := splits[0].test) and study.clock.left() > 0:
         about["test"] = _test_scores(study, ensemble, test)
-    return Model(dataset.classes, about, schema(dataset), study.frontend, ensemble)
+    return Model(dataset.classes, about, dataset.schema, study.frontend, ensemble)
 
 
 def _test_scores(study: Study, ensemble: Ensemble, rows: Any) -> dict[str, float]:

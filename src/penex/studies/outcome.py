@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from penex.data.dataset import Dataset, Split
+from penex.data import Dataset, Split
 
 Protocol = Literal["early_stopped", "last_epoch"]
 

@@ -117,7 +117,7 @@ def _classes(
 
 def _suspect(suspect: Suspect, dataset: Dataset) -> dict[str, Any]:
     return asdict(suspect) | {
-        "name": dataset.row_names[suspect.row],
+        "name": dataset.origin.row_name(suspect.row),
         "label": dataset.classes[suspect.label],
         "suggestion": dataset.classes[suspect.suggestion],
         "preview": preview(dataset, suspect.row),

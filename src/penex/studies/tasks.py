@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from penex.data.dataset import Split
+from penex.data.splits import Split
 from penex.models.ensemble import Features, prepare
 from penex.studies.cache import read_features
 from penex.studies.store import Record, digest

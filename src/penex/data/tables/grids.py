@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from penex.data.cells import as_cells, filled, matches, string_columns, words
+from penex.data.tables.cells import as_cells, filled, matches, string_columns, words
 
 HEAD_ROWS = 100  # searched for the header
 TOTAL = re.compile(r"(?i) *(grand )?(totals?|sum):? *")

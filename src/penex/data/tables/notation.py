@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from penex.data.dates import ORDERS
-from penex.data.numbers import MARKS
+from penex.data.tables.dates import ORDERS
+from penex.data.tables.numbers import MARKS
 from penex.errors import InputError
 
 
@@ -18,9 +18,9 @@ class Notation:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, *MARKS):
-            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+            raise InputError(f"`decimal` must be '.' or ',', not {self.decimal!r}.")
         if self.date_order not in (None, *ORDERS):
-            raise InputError(f"--date-order must be dmy or mdy, not {self.date_order!r}.")
+            raise InputError(f"`date_order` must be dmy or mdy, not {self.date_order!r}.")
 
 
 def fold(name: str) -> str:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import RobustScaler
 
 from penex.data import load
-from penex.data.encoding import MOST_LEVELS, TableEncoder
+from penex.data.tables.encoding import MOST_LEVELS, TableEncoder
 
 
 def encode(training, new):

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penex.data.cells import Cells, matches, words
+from penex.data.tables.cells import Cells, matches, words
 
 MARKS = ".,"
 

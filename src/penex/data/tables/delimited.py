@@ -16,10 +16,10 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from penex.data.files import blocks, open_text
-from penex.data.grids import HEAD_ROWS, column_names, from_rows, header_position, is_blank
 from penex.data.limits import check_limits
-from penex.data.notation import Notation, fold
-from penex.data.numbers import usual_mark
+from penex.data.tables.grids import HEAD_ROWS, column_names, from_rows, header_position, is_blank
+from penex.data.tables.notation import Notation, fold
+from penex.data.tables.numbers import usual_mark
 from penex.data.threads import in_threads
 from penex.errors import InputError
 

@@ -10,10 +10,11 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from penex.data.cells import as_cells, stack
-from penex.data.delimited import read_delimited
 from penex.data.files import blocks, open_text, reading
-from penex.data.grids import (
+from penex.data.limits import check_limits
+from penex.data.tables.cells import as_cells, stack
+from penex.data.tables.delimited import read_delimited
+from penex.data.tables.grids import (
     HEAD_ROWS,
     column_names,
     from_rows,
@@ -21,8 +22,7 @@ from penex.data.grids import (
     is_blank,
     without_empty_end,
 )
-from penex.data.limits import check_limits
-from penex.data.notation import Notation
+from penex.data.tables.notation import Notation
 from penex.errors import InputError
 
 CHUNK_CELLS = 1_000_000

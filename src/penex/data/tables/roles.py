@@ -9,7 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from penex.data.cells import (
+from penex.data.dataset import Dataset, Indices, Origin, numbered_rows
+from penex.data.grouping import grouped
+from penex.data.labels import encode_labels, parts_of, refuse_continuous
+from penex.data.tables.cells import (
     Cells,
     filled,
     is_opaque,
@@ -19,12 +22,9 @@ from penex.data.cells import (
     string_columns,
     words,
 )
-from penex.data.columns import Sheet, find_column, kind_of, listing, typed_frame
-from penex.data.dataset import Dataset, Indices, RowNames
-from penex.data.grids import are_empty, ends_in_total
-from penex.data.grouping import grouped
-from penex.data.labels import encode_labels, parts_of, refuse_continuous
-from penex.data.screening import IDENTIFIER, screen
+from penex.data.tables.columns import Sheet, find_column, kind_of, listing, typed_frame
+from penex.data.tables.grids import are_empty, ends_in_total
+from penex.data.tables.screening import IDENTIFIER, screen
 from penex.errors import InputError
 
 TARGET_NAMES = ("label", "target", "class")
@@ -40,6 +40,7 @@ class Roles:
     text: str | None = None
     split: str | None = None
     groups: str | None = None
+    id: str | None = None
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
     categories: Sequence[str] = ()
@@ -63,21 +64,19 @@ def from_sheets(
     judged = np.flatnonzero(row_parts[: len(sheets[0].rows)] != "test")
     frame, kinds, left_out = _inputs(sheets, target, roles, labels, judged, notes)
     is_text = "text" in kinds.values()
-    prefixes = ["row", *(f"{part} row" for part in parts[1:])]
+    rows = numbered_rows({part: sheet.rows for part, sheet in zip(parts, sheets, strict=False)})
+    if roles.id:
+        rows["id"] = pd.array(_words(sheets, roles.id).fill_null(""), dtype="str")
     dataset = Dataset(
         name=name,
         kind="text" if is_text else "table",
         inputs=frame.iloc[:, 0].to_numpy(object) if is_text else frame,
         labels=labels,
         classes=classes,
-        row_names=RowNames({p: sheet.rows for p, sheet in zip(prefixes, sheets, strict=False)}),
         groups=np.arange(len(labels)),
         parts=row_parts,
-        target=target,
-        columns=kinds,
-        left_out=left_out,
-        notes=notes,
-        conventions={"notation": sheets[0].notation.seen},
+        schema={"target": target, "columns": kinds, "notation": sheets[0].notation.seen},
+        origin=Origin(rows, left_out, notes),
     )
     if not roles.groups:
         return grouped(dataset)
@@ -105,7 +104,7 @@ def _resolve(roles: Roles, sheet: Sheet) -> tuple[str, Roles]:
     likely = [roles.target] if roles.target else [c for c in columns if c.lower() in TARGET_NAMES]
     if len(likely) != 1:
         raise InputError(
-            f"Name the column to predict with --target; {sheet.name} has {listing(columns, 30)}."
+            f"Name the column to predict with `target`; {sheet.name} has {listing(columns, 30)}."
         )
     if likely[0] in (roles.text, roles.split, roles.groups, *roles.drop):
         raise InputError(f"{likely[0]!r} is the target, and cannot have another role as well.")
@@ -118,7 +117,7 @@ def _labelled(sheet: Sheet, target: str, notes: list[str]) -> Sheet:
     if is_opaque(sheet.cells(target)):
         raise InputError(f"{target!r} {UNUSABLE['opaque']}; penex needs one class for each row.")
     if not keep.any():
-        raise InputError(f"{sheet.name} has no labels under {target!r}; choose another --target.")
+        raise InputError(f"{sheet.name} has no labels under {target!r}; choose another `target`.")
     unlabelled = ~keep
     if ends_in_total(table):
         keep[-1] = unlabelled[-1] = False
@@ -142,7 +141,7 @@ def _parts(sheets: Sequence[Sheet], split: str | None, parts: Sequence[str]) -> 
     pieces = [np.full(len(sheet.rows), part) for sheet, part in zip(sheets, parts, strict=False)]
     if split:
         named = parts_of(sheets[0].cells(split))
-        sheets[0].refuse(named.is_null(), split, "where --split needs train, validation or test.")
+        sheets[0].refuse(named.is_null(), split, "where `split` needs train, validation or test.")
         pieces[0] = np.asarray(named).astype(str)
     return np.concatenate(pieces)
 
@@ -167,9 +166,9 @@ def _inputs(
         wanted = {column: kind for column, kind in kinds.items() if kind != "text"}
         frame = typed_frame(sheets[:1], wanted)
         suspects = screen(frame.drop(columns=[*roles.keep], errors="ignore"), labels, judged)
-        left_out |= {column: f"{why} (--keep uses it)" for column, why in suspects.items()}
+        left_out |= {column: f"{why} (`keep` uses it)" for column, why in suspects.items()}
         if usable := {column: kinds[column] for column in frame if column not in suspects}:
-            left_out |= dict.fromkeys(lengths, "free text (--text uses it alone)")
+            left_out |= dict.fromkeys(lengths, "free text (`text` uses it alone)")
             frame = typed_frame(sheets, usable) if sheets[1:] else frame[list(usable)]
             return frame, usable, left_out
         lone_words = list(kinds.values()) == ["category"] and IDENTIFIER in suspects.values()
@@ -186,10 +185,11 @@ def _candidates(
     table: pa.Table, target: str, roles: Roles, notes: list[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The kinds of the columns that could be inputs, and why the others cannot."""
-    kinds, left_out, keep = {}, dict.fromkeys(roles.drop, "named in --drop"), set(roles.keep)
-    for column, role in ((roles.split, "the split"), (roles.groups, "the groups")):
+    kinds, left_out, keep = {}, dict.fromkeys(roles.drop, "named in `drop`"), set(roles.keep)
+    named = {roles.split: "defines the split", roles.groups: "defines the groups"}
+    for column, role in (named | {roles.id: "names the rows"}).items():
         if column and column not in keep:
-            left_out[column] = f"defines {role}"
+            left_out[column] = role
     for column in table.column_names:
         if column == target or column in left_out:
             continue

@@ -13,7 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penex.data.cells import (
+from penex.data.dataset import Indices
+from penex.data.tables.cells import (
     Cells,
     is_opaque,
     joined,
@@ -23,10 +24,9 @@ from penex.data.cells import (
     string_columns,
     words,
 )
-from penex.data.dataset import Indices
-from penex.data.dates import DATE, ORDERS, TIMESTAMP, evident_order, parse_dates
-from penex.data.notation import Notation, fold
-from penex.data.numbers import MARKS, evident_mark, parse_numbers, usual_mark
+from penex.data.tables.dates import DATE, ORDERS, TIMESTAMP, evident_order, parse_dates
+from penex.data.tables.notation import Notation, fold
+from penex.data.tables.numbers import MARKS, evident_mark, parse_numbers, usual_mark
 from penex.data.threads import in_threads
 from penex.errors import InputError
 
@@ -135,7 +135,7 @@ class Sheet:
         strings = _values(cells)
         mark = self.notation.decimal or evident_mark(strings[:200]) or self._usual_mark
         mark = mark or evident_mark(strings)
-        return self._parse(column, strings, "number", parse_numbers, mark, MARKS, "--decimal")
+        return self._parse(column, strings, "number", parse_numbers, mark, MARKS, "`decimal`")
 
     def _dates(self, column: str, cells: Cells) -> Cells:
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
@@ -144,7 +144,7 @@ class Sheet:
             return words(cells).cast(TIMESTAMP)
         strings = _values(cells)
         order = self.notation.date_order or evident_order(pc.unique(strings))
-        return self._parse(column, strings, "date", parse_dates, order, ORDERS, "--date-order")
+        return self._parse(column, strings, "date", parse_dates, order, ORDERS, "`date_order`")
 
     @cached_property
     def _usual_mark(self) -> str | None:
@@ -176,7 +176,7 @@ class Sheet:
                 f"which can be read in two ways; pass {flag} {choices[0]!r} or {choices[1]!r}.",
             )
         unread = pc.and_(strings.is_valid(), values.is_null())
-        remedy = "correct or empty the cell, or train with the column in --categories or --drop"
+        remedy = "correct or empty the cell, or train with the column in `categories` or `drop`"
         if pc.any(unread).as_py() and any(
             pc.count(parse(strings.filter(unread), each)).as_py() for each in choices
         ):

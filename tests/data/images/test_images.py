@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from penex.data import describe, fingerprint, load, schema, stream
+from penex.data import describe, fingerprint, load, stream
 from penex.errors import InputError
 
 PIXELS = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
@@ -34,8 +34,13 @@ def test_a_folder(pets, write):
         write("nonsense", f"pets/{name}")
     dataset = load(pets)
     assert describe(dataset)["classes"] == {"cat": 6, "dog": 7}
-    assert set(dataset.left_out) == {"cat/cut.jpg", "cat/fake.jpg", "cat/notes.pdf", "loose.png"}
-    assert (dataset.duplicates, dataset.groups[-1], dataset.inputs.size) == (1, 0, (8, 8))
+    assert set(dataset.origin.left_out) == {
+        "cat/cut.jpg",
+        "cat/fake.jpg",
+        "cat/notes.pdf",
+        "loose.png",
+    }
+    assert (dataset.origin.duplicates, dataset.groups[-1], dataset.inputs.size) == (1, 0, (8, 8))
     images = pickle.loads(pickle.dumps(dataset.inputs))
     np.testing.assert_array_equal(images.read([7, 2], 8), PIXELS[[7, 2]])
 
@@ -79,7 +84,7 @@ def test_exif_rotation(write):
 
 
 def test_an_unreadable_image_keeps_its_place(pets, write):
-    trained = schema(load(pets))
+    trained = load(pets).schema
     write("nonsense", "pets/cat/01.PNG")
     (batch,) = stream(pets, trained)
     assert batch.names[:3] == ["cat/00.PNG", "cat/01.PNG", "cat/02.PNG"]
@@ -103,7 +108,7 @@ def test_grey_arrays_are_resized_as_pillow_does():
 
 def test_new_arrays_are_scaled_as_in_training():
     standardised = PIXELS / 64 - 2
-    (batch,) = stream(standardised[:1, :2, :2], schema(load(standardised, target=LABELS)))
+    (batch,) = stream(standardised[:1, :2, :2], load(standardised, target=LABELS).schema)
     np.testing.assert_array_equal(batch.inputs.read([0], 2), PIXELS[:1, :2, :2])
 
 
@@ -148,7 +153,7 @@ def test_bad_archives(arrays, message, tmp_path):
 def test_folder_mistakes(pets):
     with pytest.raises(InputError, match="give each class a folder"):
         load(pets / "cat")
-    with pytest.raises(InputError, match="--target names a column"):
+    with pytest.raises(InputError, match="`target` names a column"):
         load(pets, target="label")
 
 
@@ -158,8 +163,8 @@ def test_a_folder_of_texts(write, tmp_path):
     write("£££ São Paulo", "mail/spam/1.TXT")
     dataset = load(tmp_path / "mail")
     assert dataset.inputs.tolist() == ["£5 for a café", "£5 for a café", "£££ São Paulo"]
-    assert (dataset.kind, dataset.duplicates) == ("text", 1)
-    (batch,) = stream(tmp_path / "mail/ham", schema(dataset))
+    assert (dataset.kind, dataset.origin.duplicates) == ("text", 1)
+    (batch,) = stream(tmp_path / "mail/ham", dataset.schema)
     assert batch.names == ["1.txt", "2"]
 
 
@@ -168,8 +173,8 @@ def test_names_that_are_not_unicode(pets):
     (pets / "dog").rename(pets / "d\udcf6g")
     dataset = load(pets)
     assert dataset.classes == ["cat", r"d\xf6g"]
-    (batch,) = stream(pets, schema(dataset))
-    assert batch.names[5] == dataset.row_names[5] == r"cat/caf\xe9.png"
+    (batch,) = stream(pets, dataset.schema)
+    assert batch.names[5] == dataset.origin.row_name(5) == r"cat/caf\xe9.png"
     assert not batch.skipped
 
 

@@ -1,12 +1,13 @@
 """Columns that a model must not see: identifiers, and those that give the target away."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from penex.data.cells import spread
-from penex.data.dataset import Indices
+from penex.data.dataset import Dataset, Indices
+from penex.data.tables.cells import spread
 
 ENOUGH_ROWS = 20  # with fewer, any pattern may be chance
 SCREENED_ROWS = 10_000
@@ -28,6 +29,11 @@ def screen(frame: pd.DataFrame, labels: Indices, rows: Indices) -> dict[str, str
         elif len(rows) >= ENOUGH_ROWS and _gives_away(sample, labels[rows]):
             reasons[name] = "gives the target away"
     return reasons
+
+
+def screened(dataset: Dataset, test: Indices) -> Any:
+    """The inputs for a model to be tested on these rows, chosen without seeing their labels."""
+    return dataset.inputs
 
 
 def _identifies(name: str, values: pd.Series, column: pd.Series) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penex.data.cells import Cells, matches
+from penex.data.tables.cells import Cells, matches
 
 ORDERS = ("dmy", "mdy")
 TIMESTAMP = pa.timestamp("us")

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from penex.data.cells import keys, spread
+from penex.data.tables.cells import keys, spread
 
 Floats = NDArray[np.float64]
 MOST_LEVELS = 100

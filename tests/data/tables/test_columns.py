@@ -63,17 +63,17 @@ def test_dates(cells, first):
 
 def test_ambiguous_dates_need_an_order():
     cells = ["01/01/2024", "01/02/2024"]
-    with pytest.raises(InputError, match=r"Row 2 .* '01/02/2024' .*--date-order"):
+    with pytest.raises(InputError, match=r"Row 2 .* '01/02/2024' .*`date_order`"):
         read(cells)
     assert [read(cells, date_order=order)[1].month for order in ("dmy", "mdy")] == [2, 1]
-    with pytest.raises(InputError, match=r"'13/02/2024' .*--date-order"):
+    with pytest.raises(InputError, match=r"'13/02/2024' .*`date_order`"):
         read(["01/02/2024", "13/02/2024"], date_order="mdy")
 
 
 @pytest.mark.parametrize("mark", ".,")
 def test_ambiguous_numbers_need_a_decimal_mark(mark, write):
     path = write(f"x;label\n1{mark}234;a\n7;b\n")
-    with pytest.raises(InputError, match=r"Row 1 .*--decimal"):
+    with pytest.raises(InputError, match=r"Row 1 .*`decimal`"):
         load(path)
     assert {each: load(path, decimal=each).inputs["x"][0] for each in ".,"} == {
         each: 1.234 if each == mark else 1234 for each in ".,"
@@ -93,7 +93,7 @@ def test_a_slip_among_numbers_is_pointed_out():
 
 def test_many_words_among_numbers_are_noted():
     dataset = load(pd.DataFrame({"x": ["0", "1", "2", "3+"] * 3, "label": ["a", "b", "b"] * 4}))
-    assert dataset.columns == {"x": "category"}
+    assert dataset.schema["columns"] == {"x": "category"}
     assert "mixes numbers" in dataset.notes[0]
 
 
@@ -110,7 +110,7 @@ def test_pandas_types():
         }
     )
     dataset = load(frame)
-    assert list(dataset.columns.values()) == [
+    assert list(dataset.schema["columns"].values()) == [
         "category",
         "category",
         "number",

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from penex.data import fingerprint, load, schema, stream
+from penex.data import fingerprint, load, stream
 from penex.data.limits import LIMITS
 from penex.errors import InputError
 
@@ -93,7 +93,7 @@ def test_json_fields_may_be_mixed_absent_or_nested(write):
     records = [{"x": 1, "label": 1}, {"x": "2.5", "label": "b", "tags": [1]}, {"label": 1.0}]
     dataset = load(write("\n".join(map(json.dumps, records)), "a.jsonl"))
     np.testing.assert_array_equal(dataset.inputs["x"], [1, 2.5, np.nan])
-    assert (dataset.classes, list(dataset.left_out)) == (["1", "b"], ["tags"])
+    assert (dataset.classes, list(dataset.origin.left_out)) == (["1", "b"], ["tags"])
 
 
 def test_a_long_file_may_change_late(write):
@@ -104,7 +104,7 @@ def test_a_long_file_may_change_late(write):
     dataset = load(path, drop=["note"])
     expected = [n % 7 + 0.125 for n in range(2090)] + [1234.5] * 3
     assert (dataset.inputs["x"].tolist(), dataset.classes) == (expected, ["a", "b", "é"])
-    batches = [batch.inputs for batch in stream(path, schema(dataset))]
+    batches = [batch.inputs for batch in stream(path, dataset.schema)]
     assert pd.concat(batches)["x"].tolist() == expected
 
 

@@ -51,7 +51,7 @@ def test_labels(labels, classes, codes):
 
 def test_merged_labels_and_unlabelled_rows_are_noted():
     dataset = labelled(["cat", "", "Cat", None, "dog"])
-    assert list(dataset.row_names) == ["row 1", "row 3", "row 5"]
+    assert dataset.origin.rows["row"].tolist() == [1, 3, 5]
     assert "no label: 2" in dataset.notes[0]
     assert "'cat', 'Cat'" in dataset.notes[1]
 
@@ -88,9 +88,9 @@ def test_a_mistyped_column_gets_the_nearest(option, frame):
 
 def test_the_target_must_be_evident(frame):
     for unclear in (frame.rename(columns={"label": "y"}), frame.assign(target=1)):
-        with pytest.raises(InputError, match=r"--target; .* 'price'"):
+        with pytest.raises(InputError, match=r"`target`; .* 'price'"):
             load(unclear)
-    assert load(frame, target="TOWN").target == "town"
+    assert load(frame, target="TOWN").schema["target"] == "town"
 
 
 def test_identifiers_and_leaks_are_left_out(frame):
@@ -103,26 +103,26 @@ def test_identifiers_and_leaks_are_left_out(frame):
         "coded": pd.factorize(frame["label"])[0] * 10,
         "finer": frame["label"] + rng.choice(["-a", "-b"], 60),
     }
-    assert list(load(frame.assign(**suspects)).left_out) == list(suspects)
-    assert "copy" in load(frame.assign(**suspects), keep=["copy"]).columns
+    assert list(load(frame.assign(**suspects)).origin.left_out) == list(suspects)
+    assert "copy" in load(frame.assign(**suspects), keep=["copy"]).schema["columns"]
 
 
 def test_a_column_that_is_missing_in_one_class_is_a_leak(frame):
     frame["label"] = frame["member"]
     frame["refund"] = frame.pop("price").fillna(0).where(frame.pop("member"))
-    assert list(load(frame).left_out) == ["refund"]
+    assert list(load(frame).origin.left_out) == ["refund"]
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
 def test_no_false_alarms(name):
     frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
     frame["separates"] = frame["target"] + np.random.default_rng(0).random(len(frame)) / 2
-    assert load(frame).left_out == {}
+    assert load(frame).origin.left_out == {}
 
 
 def test_the_text_rule(frame):
     short = [f"a short remark {n}" for n in range(60)]
-    assert load(frame.assign(remark=short)).left_out.keys() == {"remark"}
+    assert load(frame.assign(remark=short)).origin.left_out.keys() == {"remark"}
     alone = load(pd.DataFrame({"id": range(60), "remark": short, "label": frame["label"]}))
     assert (alone.kind, alone.inputs.tolist()) == ("text", short)
     for chosen in (
@@ -131,7 +131,7 @@ def test_the_text_rule(frame):
         load(frame.assign(story=[each * 10 for each in short])),
     ):
         assert chosen.kind == "text"
-        assert list(chosen.left_out) == ["day", "price", "count", "town", "member"]
+        assert list(chosen.origin.left_out) == ["day", "price", "count", "town", "member"]
 
 
 def test_single_words_are_text_and_unused_columns_are_not_read():
@@ -145,7 +145,7 @@ def test_a_split_column_is_found(frame):
     summary = describe(load(frame))
     assert summary["parts"] == {"train": 40, "validation": 10, "test": 10}
     assert list(summary["left_out"]) == ["fold"]
-    with pytest.raises(InputError, match=r"Row 1 .*--split needs"):
+    with pytest.raises(InputError, match=r"Row 1 .*`split` needs"):
         load(frame, split="town")
 
 
@@ -154,7 +154,7 @@ def test_a_test_file_has_its_own_layout(frame, write):
     dataset = load(write(frame[:40].to_csv(index=False)), test=test)
     pd.testing.assert_frame_equal(dataset.inputs, load(frame).inputs)
     assert dataset.parts.tolist() == ["train"] * 40 + ["test"] * 20
-    assert dataset.row_names[39:41] == ["row 40", "test row 1"]
+    assert [dataset.origin.row_name(row) for row in (39, 40)] == ["row 40", "test row 1"]
 
 
 def test_groups_join_through_duplicates():
@@ -173,7 +173,10 @@ def test_equal_rows_of_coarse_columns_are_not_copies():
 def test_data_in_memory(frame):
     labels = frame.pop("label")
     assert fingerprint(load(frame, target=labels)) == fingerprint(load(frame.assign(label=labels)))
-    assert list(load(np.arange(120).reshape(60, 2), target=labels).columns) == ["x1", "x2"]
+    assert list(load(np.arange(120).reshape(60, 2), target=labels).schema["columns"]) == [
+        "x1",
+        "x2",
+    ]
     assert load(["good", "bad"], target=[1, 0]).inputs.tolist() == ["good", "bad"]
     with pytest.raises(InputError, match="60 rows and 2 labels"):
         load(frame, target=[0, 1])
@@ -184,13 +187,13 @@ def test_data_in_memory(frame):
 def test_the_test_file_may_lack_or_blank_what_is_left_out(frame):
     train = frame[:45].assign(id=range(45), outcome=frame["label"])
     for test in frame[45:], frame[45:].assign(outcome=None):
-        assert set(load(train, test=test).left_out) == {"id", "outcome"}
+        assert set(load(train, test=test).origin.left_out) == {"id", "outcome"}
 
 
 def test_a_leak_is_found_although_the_test_rows_lack_it(frame):
     split = np.where(frame.index < 45, "train", "test")
     frame = frame.assign(split=split, outcome=frame["label"].where(split == "train", "unknown"))
-    assert "gives the target away" in load(frame).left_out["outcome"]
+    assert "gives the target away" in load(frame).origin.left_out["outcome"]
 
 
 def test_a_total_without_a_label_is_called_a_total(frame):

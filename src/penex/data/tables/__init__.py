@@ -1,0 +1,1 @@
+"""Tables: file formats, the kinds of columns, their roles, and their encoding as numbers."""
