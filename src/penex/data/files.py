@@ -2,9 +2,11 @@
 
 import gzip
 import io
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -34,6 +36,10 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
+    except UnicodeError:
+        raise InputError(
+            f"{path.name} is not text in a known encoding; save it as UTF-8."
+        ) from None
     except Exception as error:
         raise InputError(
             f"{path.name} cannot be read ({reason(error)}); check it, or save it again."
@@ -52,28 +58,15 @@ def printable(name: str) -> str:
 def open_text(path: Path) -> TextIO:
     import charset_normalizer
 
-    # The library's scoring of languages is misled by tables: take the first encoding that fits.
-    fitting = charset_normalizer.from_bytes(
-        _telling_bytes(path), threshold=float("inf"), cp_isolation=ENCODINGS
-    )
-    if not fitting:
-        raise InputError(f"{path.name} is not text in a known encoding; save it as UTF-8.")
-    encoding = min((match.encoding for match in fitting), key=ENCODINGS.index)
-    return io.TextIOWrapper(_open(path), "utf-8-sig" if encoding == "utf_8" else encoding)
-
-
-def _open(path: Path) -> Any:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
-
-
-def _telling_bytes(path: Path) -> bytes:
-    """The first stretch of whole lines that is not plain ASCII, or else the last stretch."""
-    with _open(path) as file:
-        sample = b""
-        while sample.isascii() and file.peek(1):
-            sample = file.read(SAMPLE_BYTES) + file.readline()
-            sample += file.read(file.peek(1).startswith(b"\0"))  # the rest of a UTF-16 line end
-    return sample
+    file: Any = (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb")
+    lines = iter(lambda: file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES), b"")
+    sample = next(filterfalse(bytes.isascii, lines), b"")
+    sample += bytes(len(sample) % 2)  # the second byte of a line end in UTF-16
+    fitting = charset_normalizer.from_bytes(sample, threshold=math.inf, cp_isolation=ENCODINGS)
+    # The library's ranking is made for prose: in tables it takes UTF-8 for Windows text.
+    encoding = min((match.encoding for match in fitting), key=ENCODINGS.index, default="utf_8")
+    file.seek(0)
+    return io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf_8" else encoding)
 
 
 def blocks(file: TextIO, size: int = 1 << 23) -> Iterator[str]:

@@ -1,8 +1,7 @@
 """New, unlabelled data: read piece by piece, and typed as the training data was."""
 
-import difflib
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from pathlib import Path
@@ -18,7 +17,7 @@ from penex.data.folders import kind_of_file, read_files
 from penex.data.tables.columns import Sheet, find_column, kind_of, listing, typed_frame
 from penex.data.tables.formats import chunks
 from penex.data.tables.grids import are_empty, ends_in_total
-from penex.data.tables.notation import Notation, fold
+from penex.data.tables.notation import Notation
 from penex.errors import InputError
 
 BATCH_FILES = 256
@@ -106,7 +105,6 @@ def _rows(
             if schema["kind"] == "text":
                 kinds = {_text_column(table, next(iter(kinds), "text"), name): "text"}
             header = dict.fromkeys(table.column_names)
-            _refuse_missing(kinds, header, name)
             needed = {find_column(column, header, name) for column in [*kinds, id] if column}
         for column in needed - set(table.column_names):  # JSON records may omit a field
             table = table.append_column(column, pa.nulls(len(table)))
@@ -133,18 +131,6 @@ def _empty_rows(table: pa.Table, inputs: pd.DataFrame) -> list[int]:
     """With only one column, an empty row is an input that is missing."""
     rows = np.flatnonzero(inputs.iloc[:, 0].isna())  # few, which spares a look at every cell
     return rows[are_empty(table.take(rows))].tolist() if table.num_columns > 1 else []
-
-
-def _refuse_missing(needed: Collection[str], header: Collection[str], name: str) -> None:
-    present, wanted = ({fold(column): column for column in each} for each in (header, needed))
-    if missing := [column for key, column in wanted.items() if key not in present]:
-        nearest = difflib.get_close_matches(fold(missing[0]), present.keys() - wanted.keys(), 1)
-        hint = (
-            f"did you mean {present[nearest[0]]!r}?"
-            if nearest
-            else "the model needs every column that it was trained on, though cells may be empty."
-        )
-        raise InputError(f"{name} has no column {listing(missing)}; {hint}")
 
 
 def _text_column(table: pa.Table, trained: str, name: str) -> str:

@@ -129,7 +129,7 @@ def test_any_text_survives_a_csv_file(texts, separator, tmp_path_factory):
         ("a.csv", "x,label\n1,a\n2,b\n3,4,c\n5,a\n", "Line 4 of a.csv has 3 cells"),
         ("a.csv", 'x,label\n1,a\n2,"b\n3,a\n', "Line 3 of a.csv has a stray quotation mark"),
         ("a.csv", b"PK\3\4\0\0", "not plain text"),
-        ("a.jsonl", '{"x": 1}\n{"x": \n', "Line 2 of a.jsonl"),
+        ("a.jsonl", '{"x": 1}\n{"x": \n', "a.jsonl cannot be read"),
         ("a.parquet", "nonsense", "cannot be read"),
         ("a.xlsx", "nonsense", "cannot be read"),
         ("a.npz", "nonsense", "not an .npz"),

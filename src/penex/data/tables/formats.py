@@ -1,14 +1,12 @@
 """Tables of any format, as a series of Arrow tables whose cells are still to be typed."""
 
-import json
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from penex.data.files import blocks, open_text, reading
 from penex.data.limits import check_limits
@@ -17,15 +15,14 @@ from penex.data.tables.delimited import read_delimited
 from penex.data.tables.grids import (
     HEAD_ROWS,
     column_names,
-    from_rows,
     header_position,
-    is_blank,
     without_empty_end,
 )
 from penex.data.tables.notation import Notation
 from penex.errors import InputError
 
 CHUNK_CELLS = 1_000_000
+JSON_VALUE = r'"((?:[^"\\]|\\.)*)"|(-?\d[\d.eE+-]*|true|false)|NaN|-?Infinity'
 
 
 def chunks(source: Path | pd.DataFrame, notation: Notation) -> Iterator[pa.Table]:
@@ -86,45 +83,30 @@ def _read_parquet(path: Path) -> Iterator[pa.Table]:
 
 
 def _read_json_lines(path: Path) -> Iterator[pa.Table]:
-    from pyarrow.json import read_json
+    from pyarrow import json
 
     with open_text(path) as file:
-        line = 1
         for block in blocks(file):
             try:
-                table = read_json(pa.py_buffer(block.encode()))
-            except pa.ArrowInvalid:  # a field of mixed types, or a bad line
-                frame = pd.DataFrame(_records(block.split("\n"), line, path), dtype=object)
-                table = pa.table({name: as_cells(column) for name, column in frame.items()})
-            line += block.count("\n")
+                table = json.read_json(pa.py_buffer(block.encode()))
+            except pa.ArrowInvalid:  # Arrow wants one type in a field: make every value a string
+                quoted = pc.replace_substring_regex(block, JSON_VALUE, r'"\1\2"')
+                table = json.read_json(quoted.as_buffer())
             yield table.rename_columns(column_names(table.column_names))
 
 
-def _records(lines: Iterable[str], first: int, path: Path) -> Iterator[dict[str, object]]:
-    for number, line in enumerate(lines, first):
-        try:
-            if line.strip():
-                yield {**json.loads(line)}
-        except (ValueError, TypeError):
-            raise InputError(
-                f"Line {number} of {path.name} is not a JSON object; write one whole object a line."
-            ) from None
-
-
 def _read_workbook(path: Path) -> Iterator[pa.Table]:
-    """The visible sheet with the most rows, or the first of several long ones."""
-    from openpyxl import load_workbook
+    """The visible sheet with the most rows."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-    # openpyxl warns about styles and other things that are not needed here.
-    warnings.filterwarnings("ignore", module="openpyxl")
-    with closing(load_workbook(path, read_only=True, data_only=True)) as workbook:
-        heads = {}
-        for sheet in (each for each in workbook.worksheets if each.sheet_state == "visible"):
-            sheet.reset_dimensions()  # some programs record them wrongly
-            heads[sheet] = list(islice(sheet.values, HEAD_ROWS))
-        sheet = max(heads, key=lambda each: sum(not all(map(is_blank, row)) for row in heads[each]))
-        about = {"note": f"Read the sheet {sheet.title!r}."} if len(heads) > 1 else {}
-        rows = islice(sheet.values, header_position(heads[sheet]), None)
-        names = column_names(next(rows, ()))
-        while piece := list(islice(rows, _chunk_rows(len(names)))):
-            yield from_rows(piece, names).replace_schema_metadata(about)
+    with CalamineWorkbook.from_path(path) as book:
+        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in shown)
+        sheet = max(sheets, key=lambda each: min(each.height, HEAD_ROWS))
+    about = {"note": f"Read the sheet {sheet.name!r}."} if len(shown) > 1 else {}
+    head = sheet.to_python(False, HEAD_ROWS)
+    rows = islice(sheet.iter_rows(empty_as_none=True), header_position(head), None)
+    names = column_names(next(rows, ()))
+    while piece := list(islice(rows, _chunk_rows(len(names)))):
+        columns = map(as_cells, zip(*piece, strict=True))
+        yield pa.table(list(columns), names=names, metadata=about)

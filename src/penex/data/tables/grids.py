@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
 from statistics import median_high
 from typing import Any
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from penex.data.tables.cells import as_cells, filled, matches, string_columns, words
+from penex.data.tables.cells import filled, matches, string_columns, words
 
 HEAD_ROWS = 100  # searched for the header
 TOTAL = re.compile(r"(?i) *(grand )?(totals?|sum):? *")
@@ -40,12 +39,6 @@ def column_names(header: Iterable[Any]) -> list[str]:
         name = f"unnamed {number}" if is_blank(cell) else " ".join(str(cell).split())
         names[f"{name} ({number})" if name in names else name] = None
     return list(names)
-
-
-def from_rows(rows: Iterable[Sequence[Any]], names: list[str]) -> pa.Table:
-    """Short rows end in missing cells, and cells beyond the last name are dropped."""
-    columns = zip(names, zip_longest(names, *rows), strict=False)
-    return pa.table({name: as_cells(column[1:]) for name, column in columns})
 
 
 def are_empty(table: pa.Table) -> NDArray[np.bool_]:
