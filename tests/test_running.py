@@ -108,6 +108,18 @@ def test_rho_survives_casts(trained):
     assert_uses(trained.half().bfloat16().double(), SECOND, rho_after(FIRST, SECOND))
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64, "torch.HalfTensor"], ids=str)
+def test_rho_survives_a_parents_change_of_type(trained, dtype):
+    torch.nn.Sequential(trained).type(dtype)
+    assert_uses(trained, SECOND, rho_after(FIRST, SECOND))
+
+
+def test_state_saved_by_the_first_release_loads():
+    running = RunningPENEX(ALPHA).type(torch.float16)
+    running.load_state_dict({"rho_bits": torch.tensor(0x3E800000, dtype=torch.int32)})
+    assert running.rho == 0.25
+
+
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_checkpointing_updates_once(trained, reentrant):
     def loss(f, target):  # the square makes the gradient depend on the recomputed value

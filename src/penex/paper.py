@@ -4,7 +4,8 @@ Here the model's output is `f`, and `softmax(f)` is not the probability: use `pr
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -78,7 +79,7 @@ class RunningPENEX(nn.Module):
     """`objective`, with the authors' rule for rho: a moving average of each batch's best value.
 
     rho moves only in training mode, with gradients enabled, on a batch with a finite loss.
-    It is saved in `state_dict`, and stays in full precision through `.half()`. Reentrant
+    It is saved in `state_dict`, and stays in full precision through any cast. Reentrant
     checkpointing moves it in the backward pass, so in reverse order if several calls share one.
     """
 
@@ -90,7 +91,7 @@ class RunningPENEX(nn.Module):
         if not 0 < momentum <= 1:
             raise ValueError(f"momentum must be above 0 and at most 1, not {momentum}")
         self.alpha, self.momentum, self.ignore_index = alpha, momentum, ignore_index
-        # A float32 stored as an integer, which casts of the module leave alone.
+        # A float32 stored as an integer, which `.half()` and mixed-precision wrappers leave alone.
         self.register_buffer("rho_bits", torch.zeros((), dtype=torch.int32))
 
     @property
@@ -103,11 +104,18 @@ class RunningPENEX(nn.Module):
         terms = _terms(f.where(live.unsqueeze(1), 0), target * live, self.alpha)
         attraction, penalty = ((term * live).sum() / live.sum().clamp(min=1) for term in terms)
 
-        moves = self.training and not _is_repeat()
+        moves = self.training and not _is_recomputation()
         rho = self._next_rho((self.alpha * attraction / penalty).detach(), moves)
         if moves and torch.is_grad_enabled():
             self.rho.copy_(rho)
         return attraction + _Scale.apply(penalty, rho)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        bits = self.rho_bits
+        super()._apply(fn, recurse)
+        if self.rho_bits.dtype != bits.dtype:  # `Module.type` casts integers too
+            self.rho_bits = bits.to(self.rho_bits.device)
+        return self
 
     def _next_rho(self, estimate: Tensor, moves: bool) -> Tensor:
         previous = self.rho.to(estimate)
@@ -146,16 +154,19 @@ def _bound_terms(
     return k, gamma, loss * float(rho) ** -k
 
 
-def _is_repeat() -> bool:
-    """Whether checkpointing is repeating a forward pass that has already moved rho.
+def _is_recomputation() -> bool:
+    """Whether activation checkpointing is repeating a forward pass that has already moved rho.
 
-    The reentrant kind sets no hooks, and its first pass ran without gradients, so moved nothing.
+    That happens within a backward pass, under saved-tensor hooks. Reentrant checkpointing sets no
+    hooks, and its first pass ran without gradients, so moved nothing.
     """
-    return (
-        not torch.compiler.is_compiling()
-        and torch._C._current_graph_task_id() != -1
-        and torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
-    )
+    if torch.compiler.is_compiling() or torch._C._current_graph_task_id() == -1:
+        return False
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("raises if any hooks are set"):
+            return False
+    except RuntimeError:
+        return True
 
 
 def _check_positive(**values: float) -> None:
