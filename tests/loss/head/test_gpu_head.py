@@ -13,6 +13,7 @@ from loss.harness import NORMALIZERS, assert_close, relative_error, tensors, une
 from loss.heads import assert_matches, expected, layer, leaves
 
 from penex import linear_penex_loss, penex_loss
+from penex.loss.kernels.products import can_widen
 from penex.loss.kernels.tiled import Head
 
 CLASSES = 200  # three whole tiles and a part of one
@@ -35,7 +36,9 @@ def widening_products(monkeypatch):
         assert (left.dtype, addend.dtype) == (right.dtype, out_dtype)
         return torch.addmm(addend, left.float(), right.float(), beta=beta, alpha=alpha, out=out)
 
-    monkeypatch.setattr("penex.loss.head.layer._WIDENING_DEVICES", ("cuda", "cpu"))
+    monkeypatch.setattr(
+        "penex.loss.head.layer.can_widen", lambda *on: on[1].type == "cpu" or can_widen(*on)
+    )
     with torch.library._scoped_library("aten", "IMPL") as library:
         library.impl("addmm.dtype_out", addmm, "CPU")
         yield
@@ -180,3 +183,34 @@ def test_no_less_accurate_than_unfused(device, monkeypatch, shape, offset, dtype
     limit = 1.1 * errors(unfused) + 1e-5
     np.testing.assert_array_less(ours, limit)
     np.testing.assert_array_less(plain, limit)
+
+
+@pytest.mark.usefixtures("widening_products")
+@pytest.mark.parametrize(
+    "options", [{}, {"normalizer": "row"}, {"normalizer": "batch"}, {"softcap": 30}], ids=str
+)
+@pytest.mark.parametrize("needs", [(True, True, True), (True, False, False)], ids=["all", "frozen"])
+def test_confident_rows_are_no_less_accurate_than_unfused(device, monkeypatch, needs, options):
+    monkeypatch.setenv("PENEX_TRITON", "0")
+    _, weight, bias, target = layer(64, CLASSES, 64, ignored=0.1)
+    weight[:, 0] = 0
+    weight /= np.linalg.norm(weight, axis=1, keepdims=True)
+    arrays = 11 * weight[target.clip(0)], weight, 0.01 * bias  # the target has about 99%
+    arrays = [part.detach().double().numpy() for part in leaves(arrays, torch.bfloat16)]
+    truths = expected(*arrays, target, **options)[1:]
+
+    def errors(loss):
+        parts = leaves(arrays, torch.float32, needs)
+        with torch.autocast(device, torch.bfloat16):
+            value = loss(*parts, target, **options)
+        value.backward()
+        pairs = zip(parts, truths, strict=True)
+        return np.array([relative_error(p.grad, truth) for p, truth in pairs if p.requires_grad])
+
+    def unfused(*parts_and_target, softcap=None, **options):
+        *parts, target = (torch.as_tensor(part).to(device) for part in parts_and_target)
+        logits = F.linear(*parts).float()
+        logits = logits if softcap is None else softcap * (logits / softcap).tanh()
+        return penex_loss(logits, target, **options).cpu()
+
+    np.testing.assert_array_less(errors(on(device)), errors(unfused).clip(max=2**-8))

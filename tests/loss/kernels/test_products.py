@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from penex.loss.kernels import products
 
+HALVES = [torch.float16, torch.bfloat16]
 LAYOUTS = st.sampled_from(
     [lambda x: x, lambda x: x.T.contiguous().T, lambda x: x.repeat(1, 2)[:, : x.shape[1]]]
 )
@@ -29,3 +30,15 @@ def test_a_product(sizes, layouts, beta):
         patch.setattr(products, "_LEAST_MULTIPLICATIONS", 0)
         products.product(out, left, right, beta, 0.5)
     np.testing.assert_allclose(out, expected, atol=1e-5)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="addmm has no out_dtype")
+@pytest.mark.parametrize(
+    ("capability", "hip", "widened"),
+    [((7, 5), None, [torch.float16]), ((8, 0), None, HALVES), ((9, 4), "7.0", [])],
+    ids=["T4", "A100", "ROCm"],
+)
+def test_which_gpus_multiply_half_precision_into_float32(capability, hip, widened, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    monkeypatch.setattr(torch.version, "hip", hip)
+    assert [each for each in HALVES if products.can_widen(each, torch.device("cuda"))] == widened

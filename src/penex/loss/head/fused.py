@@ -130,9 +130,9 @@ def _sweep(
         probe = slice(None, None, 1 + len(scores) // _PROBE_ROWS)
         shared = _shares(rule, labels.mass[probe], lambda: log_sums(head.take(probe)))
     if shared or not mixes_rows:
-        swept = sweep_tiles(Gradients(head, needs), shifts, labels.mass)
+        swept = sweep_tiles(Gradients(head, needs, labels.classes), shifts, labels.mass)
     elif blocks:
-        swept = sweep_strips(Gradients(head, needs), shifts, blocks, push)
+        swept = sweep_strips(Gradients(head, needs, labels.classes), shifts, blocks, push)
     else:
         return None, log_sums(head)
 

@@ -7,11 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from penex.loss.kernels.products import can_widen
 from penex.loss.kernels.tiled import Head
 from penex.loss.targets import Targets, pick, weigh_targets
-
-# Only there can products of half precision give float32.
-_WIDENING_DEVICES = ("cuda",)
 
 
 class Layer(NamedTuple):
@@ -31,15 +29,15 @@ class Layer(NamedTuple):
         stand_in = self.input.new_zeros(()).expand(len(self.input), len(self.weight))
         targets = weigh_targets(stand_in, target.flatten(), 1, ignore_index, weight)
         assert targets.classes is not None
-        pick(stand_in, 1, targets.classes)  # for its error message
+        pick(stand_in, 1, targets.classes)  # raises if a target is out of range
         return targets
 
     def head(self, counted: Tensor, temperature: float) -> Head:
-        """For the rows in which `counted` is not 0."""
+        """This layer as the kernels take it, for the rows in which `counted` is not 0."""
         operands, device = self.input.dtype, self.input.device.type
         if operands != torch.float64 and torch.is_autocast_enabled(device):
             operands = torch.get_autocast_dtype(device)
-        if device not in _WIDENING_DEVICES:
+        if not can_widen(operands, self.input.device):
             operands = torch.promote_types(operands, torch.float32)
         live = counted.flatten().nonzero().squeeze(1)
         return Head(self.input, self.weight, self.bias, live, temperature, self.softcap, operands)

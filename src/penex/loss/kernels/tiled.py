@@ -16,12 +16,12 @@ from penex.loss.kernels.dense import empty_like
 from penex.loss.kernels.products import product
 
 LN2 = math.log(2)
-# The elements in a tile, and at most in a block of the input or of the weight.
+# The most elements in a tile, and in a block of the input or of the weight.
 _CPU_ELEMENTS = 1 << 20
 _DEVICE_ELEMENTS = 1 << 24
 # Blocks start on a cache line.
 _ALIGNMENT = 16
-# A product is faster with its long side first, so tiles this low are stored class by class.
+# A product is faster with its long side first, so tiles with this few rows are column-major.
 _FEW_ROWS = 256
 
 
@@ -140,16 +140,22 @@ class Gradients:
     """Sums the gradients of the input, the weight and the bias over tiles, as far as needed.
 
     Until `finish`, the input's has the live rows packed at the front.
+
+    Give `target` if `add_targets` will be called. On a confident row the softmax's entry at the
+    target nearly cancels the target's own term, so the two are added before any rounding to half
+    precision.
     """
 
-    def __init__(self, head: Head, needs: tuple[bool, ...]) -> None:
+    def __init__(self, head: Head, needs: tuple[bool, ...], target: Tensor | None = None) -> None:
         self.head = head
-        self._weighed: tuple[slice, Tensor] | None = None  # the latest block of the input
+        self._target = None if head.operands == head.dtype else target
+        self._withheld = head.vector(0)  # the entries at the targets, kept out of the products
+        self._weighted_input: tuple[slice, Tensor] | None = None  # of the latest block of rows
         self.input = self.weight = self.bias = None
         if needs[0]:
             self.input = head.input.new_zeros(head.input.shape, dtype=head.dtype)
         if needs[1]:
-            # Zeroed in one go: threads within a product would wait on each other's page faults.
+            # Zeroed up front, or the threads of a product would contend over its page faults.
             # Not a view, so that autograd can add a tied embedding's gradient in place.
             self.weight = empty_like(head.weight, head.weight.dtype).zero_().data
         if needs[2]:
@@ -161,6 +167,8 @@ class Gradients:
         `weights` on its rows apply to the weight's and the bias's gradients alone.
         """
         head, rows = self.head, slice(first_row + tile.rows.start, first_row + tile.rows.stop)
+        if self._target is not None:
+            self._withheld[rows] += _pop(tile.values, self._target[rows] - tile.classes.start)
         values = tile.values if tile.slopes is None else tile.values.mul_(tile.slopes)
         if self.bias is not None:
             self.bias[tile.classes].add_(values.sum(0) if weights is None else weights @ values)
@@ -169,10 +177,10 @@ class Gradients:
             product(self.input[rows], values, tile.weight)
         if self.weight is None:
             return
-        if self._weighed is None or self._weighed[0] != rows:
+        if self._weighted_input is None or self._weighted_input[0] != rows:
             input = tile.input if weights is None else tile.input * weights[:, None]
-            self._weighed = rows, input.to(head.operands)
-        input, block = self._weighed[1], self.weight[tile.classes]
+            self._weighted_input = rows, input.to(head.operands)
+        input, block = self._weighted_input[1], self.weight[tile.classes]
         if block.dtype == head.dtype:
             product(block, values.T, input)
             return
@@ -185,6 +193,7 @@ class Gradients:
 
     def scale(self, by_row: Tensor, overall: Tensor) -> None:
         """Multiply the input's gradient `by_row`, and the others by `overall`."""
+        self._withheld.mul_(by_row)
         if self.input is not None:
             self.input[: len(by_row)].mul_(by_row[:, None])
         for gradient in (self.weight, self.bias):
@@ -193,7 +202,7 @@ class Gradients:
 
     def add_targets(self, target: Tensor, scores: Tensor, values: Tensor) -> None:
         """Take `values` for the gradient of each row's target logit."""
-        head = self.head
+        head, values = self.head, values + self._withheld
         if head.softcap is not None:
             values = values * _tanh_slope(scores * (head.temperature / head.softcap))
         if self.bias is not None:
@@ -208,7 +217,7 @@ class Gradients:
     def finish(self) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         head = self.head
         if self.input is not None and len(head.live) < len(head.input):
-            for rows in reversed(head.blocks()[0]):  # rows only move back, so none is overrun
+            for rows in reversed(head.blocks()[0]):  # backwards, so that no row is overwritten
                 block = self.input[rows].clone()
                 self.input[rows] = 0
                 self.input.index_copy_(0, head.live[rows], block)
@@ -229,6 +238,14 @@ def _affine(
     elif shift is not None:
         out.copy_(shift)
     product(out, input, weight.T, beta=bias is not None or shift is not None, alpha=factor)
+
+
+def _pop(values: Tensor, columns: Tensor) -> Tensor:
+    """Take each row's entry at its column out of `values`. Columns out of range give 0."""
+    nearest = columns.clamp(0, values.shape[1] - 1)[:, None]
+    entries = values.gather(1, nearest).where(nearest == columns[:, None], 0)
+    values.scatter_add_(1, nearest, -entries)
+    return entries[:, 0]
 
 
 def _tanh_slope(tanh: Tensor) -> Tensor:
