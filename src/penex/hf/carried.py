@@ -1,15 +1,18 @@
 """PENEX for a stream of batches, however small."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from penex.hf.deferred import resolve, rows_of
+from penex.hf.replacement import Call
 from penex.loss.dense.functional import is_shared, penex_loss
 from penex.loss.head.layer import Layer
 from penex.loss.head.linear import linear_penex_loss
-from penex.loss.rule import Normalizer
 
 # Sharing a normaliser keeps its effect down to this many rows, and has none at one.
 MIN_ROWS = 8
@@ -19,72 +22,83 @@ _SAMPLE_ELEMENTS = 1 << 20
 
 @dataclass
 class CarriedLoss:
-    """The mean loss of a batch, which the latest earlier rows top up to `MIN_ROWS`.
+    """The loss of a batch, which the latest earlier rows top up to `MIN_ROWS`.
 
     Carrying rows, rather than a running normaliser, leaves every decision to `penex_loss`: the new
     rows get the gradient that they would have in the larger batch, and "auto" guards it as usual.
+    A micro-batch may make several calls, as for several heads. Each `position` has its own rows.
     """
 
-    alpha: float
-    normalizer: Normalizer
-    recent: tuple[Tensor, Tensor] | None = None  # logits and targets, newest first
+    options: dict[str, Any]  # of `penex_loss`
+    recent: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)  # newest rows first
     shared: list[Tensor] = field(default_factory=list)  # for each batch, under "auto"
 
-    def __call__(
-        self,
-        logits: Tensor | Layer,
-        target: Tensor,
-        weight: Tensor | None,
-        ignore_index: int,
-        label_smoothing: float,
-    ) -> Tensor:
-        live = (target != ignore_index).nonzero().squeeze(1)
-        own_rows = len(live)
-        if 0 < own_rows < MIN_ROWS and self.normalizer in ("auto", "batch"):
-            logits, target = self._top_up(_rows(logits, live), target[live])
+    def __call__(self, call: Call, position: int) -> Tensor:
+        logits, target = resolve(call.input), call.target
+        if target.is_floating_point():
             live = torch.arange(len(target), device=target.device)
-        if own_rows:
-            self._remember(logits, target, live)
-        loss = _loss(
-            logits,
-            target,
-            weight=weight,
-            alpha=self.alpha,
-            normalizer=self.normalizer,
-            ignore_index=ignore_index,
-            label_smoothing=label_smoothing,
-        )
-        if len(live) == own_rows:
-            return loss
-        # The same value, with the gradient of a mean over the batch's own rows.
-        return loss.detach().lerp(loss, len(live) / own_rows)
+        else:
+            live = (target != call.ignore_index).nonzero().squeeze(1)
+        if not len(live):
+            return self._loss(logits, call)
+        if len(live) >= MIN_ROWS or self.options["normalizer"] not in ("auto", "batch"):
+            self._remember(logits, target, live, position)
+            return self._loss(logits, call)
 
-    def _top_up(self, logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        if self.recent is None or self.recent[0].shape[1] != logits.shape[1]:
+        logits, target = self._top_up(rows_of(logits, live), target[live], position)
+        self._remember(logits, target, torch.arange(len(target), device=target.device), position)
+        losses = self._loss(logits, call._replace(target=target, reduction="none"))[: len(live)]
+        if call.reduction == "none":
+            return losses.new_zeros(len(call.target)).index_copy(0, live, losses)
+        if call.reduction == "sum":
+            return losses.sum()
+        if call.weight is None or target.is_floating_point():
+            return losses.mean()
+        total = call.weight[target[: len(live)].long()].sum()
+        return losses.sum() / (total + (total == 0))
+
+    def save(self, path: Path) -> None:
+        tensors = {
+            f"{name}{position or ''}": tensor.contiguous()
+            for position, rows in self.recent.items()
+            for name, tensor in zip(("logits", "target"), rows, strict=True)
+        }
+        if tensors:
+            path.parent.mkdir(exist_ok=True)
+            save_file(tensors, path)
+
+    def load(self, path: Path) -> None:
+        tensors = load_file(path) if path.exists() else {}
+        suffixes = [name.removeprefix("logits") for name in tensors if name.startswith("logits")]
+        self.recent = {
+            int(suffix or 0): (tensors[f"logits{suffix}"], tensors[f"target{suffix}"])
+            for suffix in suffixes
+        }
+
+    def _loss(self, logits: Tensor | Layer, call: Call) -> Tensor:
+        options = self.options | call._asdict()
+        del options["input"]
+        if isinstance(logits, Layer) and not call.target.is_floating_point():
+            input, weight, bias, softcap = logits
+            return linear_penex_loss(input, weight, linear_bias=bias, softcap=softcap, **options)
+        return penex_loss(logits.logits() if isinstance(logits, Layer) else logits, **options)
+
+    def _top_up(self, logits: Tensor, target: Tensor, position: int) -> tuple[Tensor, Tensor]:
+        if position not in self.recent:
+            return logits, target
+        old_logits, old_target = (old[: MIN_ROWS - len(target)] for old in self.recent[position])
+        if (old_logits.shape[1], old_target.ndim) != (logits.shape[1], target.ndim):
             return logits, target  # multiple choice can change the number of classes
-        old_logits, old_target = (old[: MIN_ROWS - len(target)] for old in self.recent)
-        return torch.cat([logits, old_logits.to(logits)]), torch.cat(
-            [target, old_target.to(target)]
-        )
+        logits = torch.cat([logits, old_logits.to(logits)])
+        return logits, torch.cat([target, old_target.to(target)])
 
-    def _remember(self, logits: Tensor | Layer, target: Tensor, live: Tensor) -> None:
+    def _remember(
+        self, logits: Tensor | Layer, target: Tensor, live: Tensor, position: int
+    ) -> None:
         classes = len(logits.weight) if isinstance(logits, Layer) else logits.shape[1]
         affordable = max(2 * MIN_ROWS, _SAMPLE_ELEMENTS // classes)
         sample = live[:: 1 + len(live) // affordable]
-        logits, target = _rows(logits, sample).detach(), target[sample]
-        self.recent = logits[:MIN_ROWS], target[:MIN_ROWS]
-        if self.normalizer == "auto":
-            self.shared.append(is_shared(logits, target, alpha=self.alpha))
-
-
-def _rows(logits: Tensor | Layer, rows: Tensor) -> Tensor:
-    if isinstance(logits, Layer):
-        return logits.logits(rows).float()  # as models do before their loss
-    return logits[rows]
-
-
-def _loss(logits: Tensor | Layer, target: Tensor, **options: Any) -> Tensor:
-    if isinstance(logits, Tensor):
-        return penex_loss(logits, target, **options)
-    input, weight, bias, softcap = logits
-    return linear_penex_loss(input, weight, target, linear_bias=bias, softcap=softcap, **options)
+        logits, target = rows_of(logits, sample).detach(), target[sample].detach()
+        self.recent[position] = logits[:MIN_ROWS], target[:MIN_ROWS]
+        if self.options["normalizer"] == "auto":
+            self.shared.append(is_shared(logits, target, alpha=self.options["alpha"]))

@@ -1,14 +1,13 @@
 """Logits that are computed only if something other than the loss needs them.
 
 Between its output layer and its loss a model may reshape, scale and soft-cap the logits. Those
-steps are noted, and passed on to the fused head. Any other step gets the real logits, so a model
+steps are recorded, and passed on to the fused head. Any other step gets the real logits, so a model
 that does something unforeseen is slower, but not wrong.
 """
 
 import math
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, NamedTuple, NoReturn
 
@@ -17,16 +16,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
+from torch.utils.hooks import RemovableHandle
 
 from penex.errors import InputError
 from penex.loss.head.layer import Layer
 
-_QUESTIONS = {Tensor.size, Tensor.dim, Tensor.numel, Tensor.is_floating_point} | {
-    getattr(Tensor, name).__get__ for name in ("shape", "ndim", "dtype", "device")
+_METADATA = {Tensor.size, Tensor.dim, Tensor.numel, Tensor.is_floating_point} | {
+    getattr(Tensor, name).__get__ for name in ("shape", "ndim", "dtype", "device", "requires_grad")
 }
 _RESHAPES = {Tensor.view, Tensor.reshape, Tensor.flatten, Tensor.contiguous, Tensor.float}
-_PRODUCTS = {Tensor.mul: 1, Tensor.__mul__: 1, Tensor.__rmul__: 1, Tensor.div: -1}
-_PRODUCTS |= {Tensor.__truediv__: -1}
+# Scalings, each with the power of its scalar.
+_SCALINGS = {Tensor.mul: 1, Tensor.__mul__: 1, Tensor.__rmul__: 1, Tensor.div: -1}
+_SCALINGS |= {Tensor.__truediv__: -1}
 
 
 class _Form(NamedTuple):
@@ -40,9 +41,12 @@ class _Form(NamedTuple):
 
 
 class DeferredLogits(Tensor):
+    """A tensor with the logits' shape and type, and no data."""
+
     _form: _Form
     _real: Callable[[], Tensor]
-    _family: list["weakref.ref[DeferredLogits]"]  # of one call of the layer; empty once real
+    # Every tensor derived from the same call of the layer. Empty once they have been computed.
+    _family: list["weakref.ref[DeferredLogits]"]
 
     @staticmethod
     def __new__(
@@ -87,7 +91,7 @@ class DeferredLogits(Tensor):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        if func in _QUESTIONS:
+        if func in _METADATA:
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **(kwargs or {}))
         if args and isinstance(first := args[0], cls) and first._family and not kwargs:
@@ -104,6 +108,16 @@ class DeferredLogits(Tensor):
         _refuse()
 
 
+def resolve(logits: Tensor) -> Tensor | Layer:
+    return logits.resolve() if isinstance(logits, DeferredLogits) else logits
+
+
+def rows_of(logits: Tensor | Layer, rows: Tensor) -> Tensor:
+    if isinstance(logits, Layer):
+        return logits.logits(rows).float()  # as models do before their loss
+    return logits[rows]
+
+
 def _after(form: _Form, func: Callable[..., Any], args: tuple[Any, ...]) -> _Form | None:
     """The form of `func(logits, *args)`, if it has one."""
     input, classes = form.input, len(form.weight)
@@ -113,8 +127,8 @@ def _after(form: _Form, func: Callable[..., Any], args: tuple[Any, ...]) -> _For
             return form._replace(input=input.reshape(*shape[:-1], input.shape[-1]))
     elif func is Tensor.__getitem__ and _slices_rows(args[0], input.ndim):
         return form._replace(input=input[args[0]])
-    elif func in _PRODUCTS and isinstance(args[0], int | float) and args[0] > 0:
-        factor = args[0] ** _PRODUCTS[func]
+    elif func in _SCALINGS and isinstance(args[0], int | float) and args[0] > 0:
+        factor = args[0] ** _SCALINGS[func]
         softcap = form.softcap and form.softcap * factor
         return form._replace(scale=form.scale * factor, softcap=softcap)
     elif func in (torch.tanh, Tensor.tanh) and form.softcap is None:
@@ -132,7 +146,9 @@ def _refuse(*_: Any) -> NoReturn:
     raise InputError("this model uses its logits in a way that cannot be fused: pass fused=False")
 
 
-class _DeferLayer(TorchFunctionMode):
+class DeferLayer(TorchFunctionMode):
+    """In this context the linear layer with this `weight` gives `DeferredLogits`."""
+
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
         self.weight = weight
@@ -155,7 +171,7 @@ def _defer(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     casting = torch.get_autocast_dtype(device), torch.is_autocast_enabled(device)
 
     def compute() -> Tensor:
-        if weight._version != version:  # kept until after the optimiser's step
+        if weight._version != version:  # the optimiser has changed it since the forward pass
             _refuse()
         with torch.enable_grad(), torch.autocast(device, *casting):
             return F.linear(input, weight, bias)
@@ -164,14 +180,12 @@ def _defer(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return DeferredLogits(_Form(input, weight, bias), dtype, compute, [])
 
 
-@contextmanager
-def deferring(model: nn.Module, layer: nn.Linear) -> Iterator[None]:
-    """In this context `layer` gives `DeferredLogits`, and `model` returns its loss alone."""
+def returning_only_loss(model: nn.Module) -> RemovableHandle:
+    """A context in which `model` drops its other outputs, which DDP would compute to copy them."""
 
-    def keep_loss(module: nn.Module, args: Any, outputs: Any) -> Any:  # DDP copies every output
+    def keep_loss(module: nn.Module, args: Any, outputs: Any) -> Any:
         if isinstance(outputs, dict):
             return {"loss": outputs["loss"]} if "loss" in outputs else outputs
         return outputs[:1]
 
-    with model.register_forward_hook(keep_loss), _DeferLayer(layer.weight):
-        yield
+    return model.register_forward_hook(keep_loss)

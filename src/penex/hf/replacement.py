@@ -1,4 +1,4 @@
-"""Stepping in where a model calls cross-entropy.
+"""Stepping in where a model or a trainer calls cross-entropy.
 
 Only the model knows how to shift its labels, build its decoder's inputs, cap its logits and add its
 router's loss. So it gets its labels and does all that as usual, and just that one call is replaced.
@@ -12,17 +12,19 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from penex.errors import InputError
-
 
 class Call(NamedTuple):
-    """What a model gave to cross-entropy, with one class index for each row of logits."""
+    """The arguments of `F.cross_entropy`, flattened so that the logits are (rows, classes)."""
 
-    logits: Tensor
+    input: Tensor
     target: Tensor
     weight: Tensor | None
     ignore_index: int
+    reduction: str
     label_smoothing: float
+
+    def cross_entropy(self) -> Tensor:
+        return F.cross_entropy(**self._asdict())
 
 
 class ReplaceCrossEntropy(TorchFunctionMode):
@@ -31,7 +33,7 @@ class ReplaceCrossEntropy(TorchFunctionMode):
     def __init__(self, loss: Callable[[Call], Tensor]) -> None:
         super().__init__()
         self.loss = loss
-        self.calls = 0
+        self.target_shapes: list[tuple[int, ...]] = []  # one for each call, before flattening
 
     def __torch_function__(
         self,
@@ -43,15 +45,32 @@ class ReplaceCrossEntropy(TorchFunctionMode):
         return (self._replace if func is F.cross_entropy else func)(*args, **(kwargs or {}))
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _replace(self, logits: Tensor, target: Tensor, reduction: str, **options: Any) -> Tensor:
-        if logits.ndim != 2 or target.ndim != 1 or reduction != "mean":
-            raise unsupported(f"this model's has {reduction=} and targets {tuple(target.shape)}")
-        self.calls += 1
-        return self.loss(Call(logits, target, *(options[name] for name in Call._fields[2:])))
+    def _replace(self, logits: Tensor, target: Tensor, **options: Any) -> Tensor:
+        if options["size_average"] is not None or options["reduce"] is not None:
+            raise TypeError("size_average and reduce are deprecated in torch: pass `reduction`")
+        self.target_shapes.append(tuple(target.shape))
+        rows = logits.shape[:1] + logits.shape[2:] if logits.ndim > 1 else ()
+        if logits.ndim != 2:
+            soft = target.shape == logits.shape
+            logits, target = _flatten(logits), _flatten(target) if soft else target.flatten()
+        loss = self.loss(Call(logits, target, *(options[name] for name in Call._fields[2:])))
+        return loss.reshape(rows) if options["reduction"] == "none" else loss
 
 
-def unsupported(finding: str) -> InputError:
-    return InputError(
-        f"PENEX replaces one mean cross-entropy over class indices in `labels`, but {finding}: use"
-        " transformers.Trainer for regression, multi-label, span, segmentation and fused-loss heads"
-    )
+def _flatten(by_class: Tensor) -> Tensor:
+    return by_class[None] if by_class.ndim == 1 else by_class.movedim(1, -1).flatten(0, -2)
+
+
+def depends_on_penex(loss: Tensor, replaced: list[Any]) -> bool:
+    """Whether the autograd graph of `loss` has a `replaced` node, or a direct call to PENEX."""
+    pending: list[Any] = [loss.grad_fn]
+    seen = {None}
+    for node in pending:  # breadth first, as the loss's own nodes are near the root
+        if node in seen:
+            continue
+        function = getattr(node, "_forward_cls", type(node))
+        if node in replaced or function.__module__.startswith("penex.loss"):
+            return True
+        seen.add(node)
+        pending += [parent for parent, _ in node.next_functions]
+    return False

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from frameworks import ranks
+from hf import ranks
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def findings(tmp_path_factory):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     loopback = ["--master-addr=127.0.0.1", f"--master-port={port}"]
     subprocess.run(
-        [*torchrun, *loopback, "-m", "frameworks.ranks", str(folder)],
+        [*torchrun, *loopback, "-m", "hf.ranks", str(folder)],
         cwd=Path(__file__).parents[1],
         env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]},
         check=True,

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 import transformers as hf
-from frameworks import tiny
+from hf import tiny
 
 from penex import InputError
 
@@ -15,7 +15,11 @@ WORDS = {"input_ids": torch.arange(4)}
 HEADS = {
     "regression": (None, {"num_labels": 1}, {"labels": 0.5}),
     "multi-label": (None, {}, {"labels": [0.0, 1.0, 1.0]}),
-    "spans": (hf.BertForQuestionAnswering, {}, {"start_positions": 1, "end_positions": 2}),
+    "spans": (
+        hf.BertForQuestionAnswering,
+        {"num_labels": 2},
+        {"start_positions": 1, "end_positions": 2},
+    ),
     "two heads": (hf.BertForPreTraining, {}, {"labels": [1, 2, 3, 4], "next_sentence_label": 0}),
 }
 

@@ -95,31 +95,35 @@ def predictions(name, net, data):
     return logits[labels != -100].double(), labels[labels != -100]
 
 
+# One step of plain gradient descent at rate 1, on the data in order.
+ONE_STEP = {
+    "max_steps": 1,
+    "optim": "sgd",
+    "learning_rate": 1.0,
+    "lr_scheduler_type": "constant",
+    "max_grad_norm": 0,
+    "train_sampling_strategy": "sequential",
+    "logging_steps": 1,
+    "save_strategy": "no",
+    "use_cpu": True,
+    "disable_tqdm": True,
+}
+
+
 def trainer(net, data, folder, kind=Trainer, *, options=None, **arguments):
-    """By default, one step of plain gradient descent at rate 1, on the data in order."""
-    defaults = {
-        "max_steps": 1,
-        "optim": "sgd",
-        "learning_rate": 1.0,
-        "lr_scheduler_type": "constant",
-        "max_grad_norm": 0,
-        "train_sampling_strategy": "sequential",
-        "logging_steps": 1,
-        "save_strategy": "no",
-        "use_cpu": True,
-        "disable_tqdm": True,
-    }
-    args = hf.Seq2SeqTrainingArguments(str(folder), **defaults | arguments)
+    args = hf.Seq2SeqTrainingArguments(str(folder), **ONE_STEP | arguments)
     return kind(net, args, train_dataset=data, eval_dataset=data, **options or {})
 
 
-def accumulating(net, data, folder, size, steps, **arguments):
+def accumulating(net, data, folder, size, steps, kind=Trainer, alpha=0.1, **arguments):
     """A trainer whose rows are independent, so that its step must equal one whole batch's."""
     arguments |= {"per_device_train_batch_size": size, "gradient_accumulation_steps": steps}
-    return trainer(net, data, folder, options={"normalizer": "row"}, **arguments)
+    return trainer(
+        net, data, folder, kind, options={"normalizer": "row", "alpha": alpha}, **arguments
+    )
 
 
-def whole_and_resumed(folder, stop):
+def whole_and_resumed(folder, stop, kind=Trainer):
     """The final weights of a run of single examples, and of the same run resumed at step `stop`."""
 
     def weights(checkpoint):
@@ -127,6 +131,7 @@ def whole_and_resumed(folder, stop):
             model("sequence", hidden_dropout_prob=0.1),
             examples("sequence"),
             folder,
+            kind,
             train_sampling_strategy="random",
             per_device_train_batch_size=1,
             gradient_accumulation_steps=2,

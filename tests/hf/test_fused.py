@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers as hf
-from frameworks import tiny
+from hf import tiny
 
 from penex import InputError, linear_penex_loss
 from penex.hf import Trainer

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers as hf
-from frameworks import tiny
+from hf import tiny
 
 from penex.hf import Seq2SeqTrainer
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from frameworks import tiny
+from hf import tiny
 
 
 def shared(run):

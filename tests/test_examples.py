@@ -8,7 +8,7 @@ import pytest
 import samples
 import torch
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[1] / "examples"
 NEEDS_TIMM = pytest.mark.skipif(
     not (find_spec("timm") and find_spec("torchvision")),
     reason="needs timm, and a torchvision that was built for this torch",

@@ -4,7 +4,7 @@ import peft
 import pytest
 import torch
 import transformers as hf
-from frameworks import tiny
+from hf import tiny
 
 WITHOUT_ROUTER = [name for name in tiny.TASKS if name != "experts"]
 
