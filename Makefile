@@ -33,5 +33,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/test-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[cli,sklearn,hf,jax,cluster,dev]"
+	$(INSTALL) ".[cli,sklearn,hf,jax,keras,cluster,dev]"
 	touch $@
