@@ -120,7 +120,7 @@ def test_a_custom_autograd_function_is_refused_rather_than_bypassed(tmp_path):
         forward = backward = staticmethod(lambda ctx, tensor: tensor.mul(2))
 
     step(ending_with(Double.apply), tmp_path, fused=False)
-    with pytest.raises(InputError, match="pass fused=False"):
+    with pytest.raises(InputError, match="pass `fused=False`"):
         step(ending_with(Double.apply), tmp_path, fused=True)
 
 

@@ -35,7 +35,7 @@ def trainer(kind, net, data, folder, *, options=None, **arguments):
     tokenizer = hf.BertTokenizer({word: index for index, word in enumerate(words)})
     texts = [{"input_ids": row["input_ids"][row["labels"] >= 0].tolist()} for row in data]
     texts = datasets.Dataset.from_list(texts)
-    config = trl.SFTConfig(str(folder), bf16=False, **tiny.ONE_STEP | arguments)
+    config = trl.SFTConfig(str(folder), **tiny.ONE_STEP | {"bf16": False} | arguments)
     options = {"processing_class": tokenizer, "eval_dataset": texts} | (options or {})
     return kind(net, config, train_dataset=texts, **options)
 
@@ -62,6 +62,17 @@ def test_accumulation_and_router_loss(kind, name, tmp_path):
         loss = loss + 0.5 * router
     sizes = {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 2}
     tiny.assert_step_descends(trainer(kind, net, data, tmp_path, **sizes), loss)
+
+
+def test_mixed_precision_and_packing(tmp_path):
+    def logged(kind):
+        packing = {"packing": True, "packing_strategy": "wrapped", "max_length": 8}
+        net, data = tiny.model("llama"), tiny.examples("llama")
+        run = trainer(kind, net, data, tmp_path, bf16=True, **packing)
+        run.train()
+        return run.state.log_history[0]["entropy"]
+
+    assert logged(PENEXFirst) == pytest.approx(logged(trl.SFTTrainer), rel=0.01)
 
 
 def test_options_and_lora(tmp_path):

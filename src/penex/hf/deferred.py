@@ -62,8 +62,8 @@ class DeferredLogits(Tensor):
         )
         self._form, self._real, self._family = form, cache(compute), family
         family.append(weakref.ref(self))
-        with torch._C.DisableTorchFunctionSubclass():
-            self.register_hook(_refuse)  # only a custom autograd function can send it a gradient
+        # Only a custom autograd function can send it a gradient, which would then be lost.
+        super().__torch_function__(Tensor.register_hook, (cls,), (self, _refuse))
         return self
 
     def resolve(self) -> Tensor | Layer:
@@ -92,8 +92,7 @@ class DeferredLogits(Tensor):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         if func in _METADATA:
-            with torch._C.DisableTorchFunctionSubclass():
-                return func(*args, **(kwargs or {}))
+            return super().__torch_function__(func, types, args, kwargs)
         if args and isinstance(first := args[0], cls) and first._family and not kwargs:
             rest = args[1:]
             if torch.is_grad_enabled() and (form := _after(first._form, func, rest)) is not None:
@@ -143,7 +142,7 @@ def _slices_rows(index: Any, axes: int) -> bool:
 
 
 def _refuse(*_: Any) -> NoReturn:
-    raise InputError("this model uses its logits in a way that cannot be fused: pass fused=False")
+    raise InputError("this model uses its logits in a way that cannot be fused: pass `fused=False`")
 
 
 class DeferLayer(TorchFunctionMode):
