@@ -8,7 +8,6 @@ Each fit's test scores go to results/ranking.jsonl, from which `tables.py` build
 
 import argparse
 import json
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,13 +16,12 @@ import numpy as np
 from penex import metrics
 from penex.data import fingerprint, load
 from penex.data.splits import make_splits
-from penex.models.frontend import Frontend
-from penex.studies.finals import Finals
-from penex.studies.options import Computing
-from penex.studies.planning import Clock
-from penex.studies.store import open_store
-from penex.studies.study import open_study, silent
-from penex.studies.tuning import search
+from penex.learners.families import choose_learner
+from penex.options import Computing
+from penex.runs.run import open_run
+from penex.runs.store import open_store
+from penex.workflows.finals import Finals
+from penex.workflows.tuning import search
 
 TABLES = [
     "german",
@@ -64,17 +62,17 @@ def splits_of(dataset, noise):
 def measure(path, work, options):
     dataset = load(path)
     backbone = "microsoft/resnet-18" if dataset.kind == "images" else None
-    frontend = Frontend.choose(dataset, backbone, fine_tune=False)
     by_noise = {noise: splits_of(dataset, noise) for noise in NOISES}
     every_split = [split for splits in by_noise.values() for split in splits]
-    clock = Clock(time.monotonic(), None)
+    learner = choose_learner(dataset.kind, backbone).sized(len(every_split[0].train))
     with (
         open_store(work / path.stem, {"data": fingerprint(dataset)}) as store,
-        open_study(dataset, options, frontend, every_split, store, clock, silent) as study,
+        open_run(store, dataset, options, splits=every_split) as run,
     ):
         for noise, splits in by_noise.items():
             target = dataset.labels[splits[0].test]
-            for fit in Finals.run(study, splits, search(study, splits, TRIALS)).evaluations():
+            tried = search(run, learner, splits, TRIALS)
+            for fit in Finals.run(run, learner, splits, tried).evaluations():
                 if fit.protocol == "early_stopped":
                     scores = {
                         metric.__name__: round(metric(target, logits=fit.test_logits), 4)

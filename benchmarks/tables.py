@@ -15,10 +15,11 @@ import pandas as pd
 from scipy import stats
 
 from penex.reproduction.published import EXPERIMENTS
-from penex.training.methods import METHODS, TITLES
+from penex.training.objectives import COMPARED, OBJECTIVES
 
 RESULTS = Path(__file__).parent / "results"
 DOCS = Path(__file__).parents[1] / "docs"
+TITLES = {method: objective.title for method, objective in OBJECTIVES.items()}
 METRICS = {"accuracy": "accuracy", "log_loss": "log loss"}
 
 
@@ -36,7 +37,7 @@ def over_data_sets(values, digits, sign=""):
 def ranking(column):
     """A row for each data set and noise level, and a column for each loss: means over seeds."""
     runs = pd.read_json(RESULTS / "ranking.jsonl", lines=True)
-    return runs.pivot_table(column, ["noise", "data"], "method")[list(METHODS)]
+    return runs.pivot_table(column, ["noise", "data"], "method").filter(COMPARED)
 
 
 def ranks():
@@ -50,7 +51,7 @@ def ranks():
 
     by_noise = " / ".join(f"{noise:.0%}" for noise in noises)
     header = [each for name in METRICS.values() for each in (f"rank by {name}", f"at {by_noise}")]
-    return markdown(["loss", *header], [[TITLES[method], *cells(method)] for method in METHODS])
+    return markdown(["loss", *header], [[TITLES[method], *cells(method)] for method in ranked[0]])
 
 
 def gains():
@@ -63,7 +64,7 @@ def gains():
             for table, digits in [(accuracy, 1), (log_loss, 3)]
         )
 
-    rows = [[TITLES[m], *(cell(m, noise) for noise in noises)] for m in list(METHODS)[1:]]
+    rows = [[TITLES[m], *(cell(m, noise) for noise in noises)] for m in accuracy.columns[1:]]
     return markdown(["loss", *(f"{noise:.0%} noise" for noise in noises)], rows)
 
 
@@ -98,7 +99,7 @@ def reproduced(name, preset):
 
 def title(method, results):
     alpha = results["methods"][method]["settings"].get("alpha")
-    return f"PENEX, alpha {alpha:g}" if method in METHODS and alpha else TITLES[method]
+    return f"PENEX, alpha {alpha:g}" if method in COMPARED and alpha else TITLES[method]
 
 
 def with_radius(estimate):

@@ -84,3 +84,19 @@ def test_errors(baseline):
         baseline(logits, -target)
     with pytest.raises(ValueError, match="reduction"):
         baseline(logits, target, reduction="max")
+
+
+def test_early_learning_has_the_published_gradient_and_a_memory_for_each_row():
+    """Liu et al.: `p - y + strength * g`, with `g_c = p_c * (t . p - t_c) / (1 - t . p)`."""
+    loss = baselines.EarlyLearning(rows=9, classes=4, strength=3, momentum=0.7).double()
+    memory, generator = torch.zeros(9, 4).double(), torch.Generator().manual_seed(0)
+    for rows in torch.tensor([[5, 1, 8], [1, 2, 5]]):
+        logits = torch.randn(3, 4, generator=generator).double().requires_grad_()
+        loss(logits, rows % 4, rows).backward()
+        p = logits.detach().softmax(1)
+        memory[rows] = t = 0.7 * memory[rows] + 0.3 * p
+        overlap = (t * p).sum(1, keepdim=True)
+        expected = p - torch.eye(4)[rows % 4] + 3 * p * (overlap - t) / (1 - overlap)
+        torch.testing.assert_close(logits.grad, expected / 3)
+    loss.eval()(logits, rows % 4, rows)
+    torch.testing.assert_close(loss.averages, memory)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import penex
-from penex.studies.options import Comparing, Reproducing
+from penex.options import Comparing, Reproducing
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

@@ -16,7 +16,7 @@ import psutil
 from PIL import Image
 from timing import result
 
-from penex.training import recipes
+from penex.learners.mlp import MLP
 
 PENEX = [Path(sys.executable).with_name("penex")]
 SCRIPTS = [sys.executable, "-W", "ignore", Path(__file__).with_name("scripts.py")]
@@ -74,7 +74,7 @@ def searches(folder):
     ]:
         for rows, epochs in sizes.items():
             data, out = folder / f"{rows}.csv", folder / f"{command}-{rows}"
-            batch_size = recipes.mlp(rows * 4 // 5).batch_size
+            batch_size = MLP().sized(rows * 4 // 5).batch_size
             ours = [command, data, "--epochs", epochs, "--out", out]
             theirs = ["search", data, settings, epochs, batch_size]
             yield f"{command} --epochs {epochs}, {rows:,} rows", pair(ours, theirs)

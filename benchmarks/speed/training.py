@@ -13,13 +13,12 @@ from timing import measure
 from torch import nn
 
 from penex import metrics
+from penex.learners.mlp import MLP
 from penex.reproduction.published import EXPERIMENTS
 from penex.sklearn import PENEXClassifier
-from penex.training import recipes
-from penex.training.loop import Examples, train
-from penex.training.methods import METHODS, Trial
-
-CPU = torch.device("cpu")
+from penex.training.examples import Examples, Targets
+from penex.training.loop import train
+from penex.training.objectives import COMPARED, OBJECTIVES, Trial
 
 
 def estimators(rows, widths):
@@ -36,13 +35,14 @@ def estimators(rows, widths):
 
 def plain_loop(model, x, recipe, examples, trial):
     """The same batches, optimiser and validation, as one would usually write them."""
-    y, loss = torch.from_numpy(examples.labels), trial.loss
-    optimizer = torch.optim.AdamW(model.parameters(), trial.learning_rate, fused=True)
+    y, rate = torch.from_numpy(examples.labels), trial.settings["learning_rate"]
+    loss = OBJECTIVES[trial.method].build(trial.loss_settings, len(y), examples.targets.classes)
+    optimizer = torch.optim.AdamW(model.parameters(), rate, fused=True)
     for _ in range(recipe.epochs):
         model.train()
         for rows in torch.randperm(len(examples.train)).split(recipe.batch_size):
             optimizer.zero_grad()
-            loss(model(x[rows]), y[rows]).backward()
+            loss(model(x[rows]), y[rows], rows).backward()
             optimizer.step()
         with torch.no_grad():
             logits, target = model.eval()(x[examples.validation]), y[examples.validation]
@@ -51,25 +51,25 @@ def plain_loop(model, x, recipe, examples, trial):
 
 def loops(recipe, inputs, labels, trials, plain_model, plain_inputs):
     parts = np.split(np.arange(len(labels)), [len(labels) * 4 // 5])
-    examples = Examples(inputs, labels, 10, *parts)
+    examples = Examples(inputs, labels, Targets(10), *parts)
 
     def one_by_one():
         for trial in trials:
             plain_loop(plain_model(), plain_inputs, recipe, examples, trial)
 
-    ours = partial(train, recipe, examples, trials, 0, CPU)
+    ours = partial(train, recipe, examples, trials, 0)
     return measure({"penex": ours, "a plain loop": one_by_one}, rounds=2)
 
 
 def stack(rows):
     x, y = make_classification(rows, 36, n_informative=10, n_classes=10, random_state=0)
-    x, recipe = x.astype("float32"), replace(recipes.mlp(rows), epochs=max(1, 10_000 // rows))
+    x, recipe = x.astype("float32"), replace(MLP().sized(rows), epochs=max(1, 10_000 // rows))
 
     def mlp():
         hidden = ([nn.Linear(n, 128), nn.ReLU(), nn.Dropout(recipe.dropout)] for n in (36, 128))
         return nn.Sequential(*(part for layer in hidden for part in layer), nn.Linear(128, 10))
 
-    trials = [Trial(key, 1e-2, method.usual) for key, method in METHODS.items()]
+    trials = [Trial(key, {"learning_rate": 1e-2, **OBJECTIVES[key].grid[0]}) for key in COMPARED]
     return loops(recipe, x, y, trials, mlp, torch.from_numpy(x))
 
 
@@ -88,9 +88,11 @@ def papers_network(rows):
         head = nn.Dropout(0.5), nn.Flatten(), nn.Linear(2048, 256), nn.ReLU(), nn.Linear(256, 10)
         return nn.Sequential(*blocks, *head)
 
-    recipe = replace(EXPERIMENTS["cifar10"].protocols["full"].recipe, epochs=1)
+    recipe = replace(EXPERIMENTS["cifar10"].protocols["full"].learner, epochs=1)
     images = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 127.5 - 1
-    return loops(recipe, pixels, labels, [Trial.penex(1e-4, 0.1)], network, images)
+    return loops(
+        recipe, pixels, labels, [Trial.penex(learning_rate=1e-4, alpha=0.1)], network, images
+    )
 
 
 def cases():
@@ -100,5 +102,5 @@ def cases():
         yield f"the estimator, {rows:,} rows, layers of {list(widths)}", estimators(rows, widths)
     torch.set_num_threads(1)  # as in a command's workers
     for rows in 500, 5_000, 50_000:
-        yield f"seven losses on {rows:,} rows, one core", stack(rows)
+        yield f"{len(COMPARED)} losses on {rows:,} rows, one core", stack(rows)
     yield "the paper's network on 2,000 images, one core", papers_network(2_000)

@@ -7,13 +7,13 @@ from penex.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
     from penex import baselines, metrics, paper, plots
+    from penex.learners.model import Model, load
     from penex.loss.dense.functional import is_shared, penex_loss
     from penex.loss.dense.module import PENEXLoss
     from penex.loss.head.linear import LinearPENEXLoss, linear_evaluate, linear_penex_loss
-    from penex.models.saved import Model, load
-    from penex.studies.comparison import compare
-    from penex.studies.fitting import fit
-    from penex.studies.inspection import inspect
+    from penex.workflows.compare import compare
+    from penex.workflows.fit import fit
+    from penex.workflows.inspect import inspect
 
 __all__ = [
     "InputError",
@@ -37,15 +37,15 @@ __all__ = [
 # Names load on first use, so that the command line starts without torch.
 _HOMES = {
     "LinearPENEXLoss": "penex.loss.head.linear",
-    "Model": "penex.models.saved",
+    "Model": "penex.learners.model",
     "PENEXLoss": "penex.loss.dense.module",
-    "compare": "penex.studies.comparison",
-    "fit": "penex.studies.fitting",
-    "inspect": "penex.studies.inspection",
+    "compare": "penex.workflows.compare",
+    "fit": "penex.workflows.fit",
+    "inspect": "penex.workflows.inspect",
     "is_shared": "penex.loss.dense.functional",
     "linear_evaluate": "penex.loss.head.linear",
     "linear_penex_loss": "penex.loss.head.linear",
-    "load": "penex.models.saved",
+    "load": "penex.learners.model",
     "penex_loss": "penex.loss.dense.functional",
 }
 

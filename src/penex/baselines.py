@@ -1,11 +1,12 @@
 """The losses that PENEX is compared with.
 
 Each takes logits of shape (N, C, ...), class indices of shape (N, ...) and a `reduction`.
+`EarlyLearning` keeps state for each row, and so is a module.
 """
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from penex.loss.rule import check_options
 from penex.loss.targets import at_target, class_indices, working_dtype
@@ -57,6 +58,36 @@ def zero_sum_exponential(
     """
     input = input.to(working_dtype(input))
     return _reduce(torch.exp(-alpha * (at_target(input, target) - input.mean(1))), reduction)
+
+
+class EarlyLearning(nn.Module):
+    """Early-learning regularisation (Liu et al. 2020): `-log p_y + strength * log(1 - t . p)`.
+
+    Each of the training set's `rows` keeps `t`, a moving average of its own probabilities with
+    `momentum` on the past. It holds the model to what it predicted before memorising wrong labels.
+
+    Example:
+        >>> loss = EarlyLearning(rows=100, classes=2)
+        >>> loss(torch.zeros(2, 2), torch.tensor([0, 1]), rows=torch.tensor([17, 4]))
+        tensor(0.2056)
+    """
+
+    averages: Tensor
+
+    def __init__(self, rows: int, classes: int, strength: float = 3.0, momentum: float = 0.7):
+        super().__init__()
+        self.strength, self.momentum = strength, momentum
+        self.register_buffer("averages", torch.zeros(rows, classes))
+
+    def forward(self, input: Tensor, target: Tensor, rows: Tensor) -> Tensor:
+        """The mean, for logits of shape (N, C). `rows` are their places in the training set."""
+        log_p = _log_softmax(input)
+        p = log_p.exp().clamp(1e-4, 1 - 1e-4)  # cuts the gradient, or training would diverge
+        averages = self.averages[rows].to(p)
+        if self.training:
+            averages = (p / p.sum(1, keepdim=True)).detach().lerp(averages, self.momentum)
+            self.averages[rows] = averages.to(self.averages)
+        return F.nll_loss(log_p, target) + self.strength * (-averages * p).sum(1).log1p().mean()
 
 
 def _log_softmax(logits: Tensor) -> Tensor:

@@ -6,10 +6,9 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
-from penex.errors import InputError, needs_extra
+from penex.errors import needs_extra
 
 with needs_extra("sklearn", "penex.sklearn"):
     import pandas as pd
@@ -21,13 +20,14 @@ with needs_extra("sklearn", "penex.sklearn"):
     from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
     from penex.data.splits import Split
-    from penex.models.ensemble import DIVERGED, Ensemble, Member, best_trial, prepare
-    from penex.models.weighting import merge_copies, split_weighted
+    from penex.learners.ensemble import Ensemble, fit_ensemble
+    from penex.learners.mlp import MLP
+    from penex.learners.weighting import merge_copies, split_weighted
 
-from penex.training import recipes
-from penex.training.loop import train
-from penex.training.methods import ALPHAS, Trial
+from penex.training.examples import Targets
+from penex.training.objectives import PENEX_GRID, Trial
 
+_AUTO_TRIALS = 4
 _COUNT = Interval(Integral, 1, None, closed="left")
 _NUMBERS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
@@ -82,12 +82,12 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self,
         alpha: float | str = "auto",
         *,
-        hidden_layer_sizes: Sequence[int] = recipes.MLP.widths,
+        hidden_layer_sizes: Sequence[int] = MLP.widths,
         n_members: int = 5,
         max_epochs: int | None = None,
         batch_size: int | None = None,
-        learning_rate: float = recipes.MLP.learning_rate,
-        dropout: float = recipes.MLP.dropout,
+        learning_rate: float = MLP.learning_rate,
+        dropout: float = MLP.dropout,
         early_stopping: bool = True,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -122,10 +122,10 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seed = check_random_state(self.random_state).randint(2**30)
         if self.early_stopping:
             examples, splits = split_weighted(examples, self.n_members, seed)
-        else:  # a few training rows stand in for validation, to notice divergence
+        else:
             rows, labels = np.arange(len(examples)), examples["label"].to_numpy()
             splits = [
-                Split(0, seed + n, rows, rows[:16], rows[:0], labels) for n in range(self.n_members)
+                Split(0, seed + n, rows, rows[:0], rows[:0], labels) for n in range(self.n_members)
             ]
         self._train(frame.iloc[examples["row"]], examples["weight"].to_numpy(), splits)
         return self
@@ -146,33 +146,20 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _train(
         self, frame: pd.DataFrame, weights: NDArray[np.float64], splits: list[Split]
     ) -> None:
-        recipe, classes = self._recipe(len(splits[0].train)), len(self.classes_)
-        alphas = ALPHAS if self.alpha == "auto" else [float(self.alpha)]
-        trials = [Trial.penex(self.learning_rate, alpha) for alpha in alphas]
-        encoders, fits = [], []
-        for split in splits:
-            encoder, examples, _ = prepare(frame, split, classes, recipe)
-            examples = replace(
-                examples, weights=weights[np.concatenate([split.train, split.validation])]
-            )
-            encoders.append(encoder)
-            fits.append(train(recipe, examples, trials, split.seed, torch.device("cpu")))
+        grid = PENEX_GRID[:_AUTO_TRIALS] if self.alpha == "auto" else [{"alpha": float(self.alpha)}]
+        trials = [Trial.penex(learning_rate=self.learning_rate, **settings) for settings in grid]
+        learner, targets = self._learner(len(splits[0].train)), Targets(len(self.classes_), weights)
+        fitted = fit_ensemble(learner, trials, splits, frame, targets)
+        self.alpha_ = fitted.trial.settings["alpha"]
+        self.n_iter_ = max(len(fit.history.log_losses) for fit in fitted.fits)
+        # In float64, so that a row's prediction does not depend on its batch.
+        self._ensemble = Ensemble([
+            replace(member, weights={n: each.astype(float) for n, each in member.weights.items()})
+            for member in fitted.ensemble.members
+        ])  # fmt: skip
 
-        best = best_trial([[fit.history for fit in member] for member in fits])
-        members, self.alpha_, self.n_iter_ = [], alphas[best], 0
-        for encoder, fit in zip(encoders, (member[best] for member in fits), strict=True):
-            kept, temperature = (
-                (fit.best, fit.history.temperature) if self.early_stopping else (fit.last, 1)
-            )
-            if kept is None:
-                raise InputError(DIVERGED)
-            members.append(Member.of(recipe, classes, kept, temperature, encoder))
-            members[-1].network.double()  # so that a row's prediction does not depend on its batch
-            self.n_iter_ = max(self.n_iter_, len(fit.history.log_losses))
-        self._ensemble = Ensemble(recipe, members)
-
-    def _recipe(self, rows: int) -> recipes.Recipe:
-        usual = recipes.mlp(rows, effort=2)
+    def _learner(self, rows: int) -> MLP:
+        usual = MLP().sized(rows, effort=2)
         epochs = self.max_epochs or usual.epochs
         widths = tuple(np.atleast_1d(self.hidden_layer_sizes).tolist())
         if not all(isinstance(width, int) and width > 0 for width in widths):

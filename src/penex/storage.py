@@ -1,10 +1,11 @@
-"""Files and folders that appear whole or not at all."""
+"""Files and folders that appear whole or not at all, and digests of their content."""
 
+import hashlib
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -56,9 +57,59 @@ def write_json(path: Path, content: Any) -> None:
         file.write(json.dumps(content, indent=1).encode())
 
 
+def write_arrays(path: Path, facts: Any, groups: dict[str, dict[str, Any]]) -> None:
+    """JSON and named groups of NumPy arrays, in one safetensors file."""
+    from safetensors.numpy import save  # the estimator trains without it
+
+    arrays = {
+        f"{group}/{name}": array if array.flags.c_contiguous else array.copy()
+        for group, named in groups.items()
+        for name, array in named.items()
+    }
+    path.parent.mkdir(exist_ok=True)
+    with new_file(path) as file:
+        file.write(save(arrays, {"facts": json.dumps(facts)}))
+
+
+def read_arrays(
+    path: Path, groups: Collection[str] | None = None
+) -> tuple[Any, dict[str, dict[str, Any]]] | None:
+    """What `write_arrays` wrote, or some of its `groups`. None if the file is absent or damaged."""
+    from safetensors import SafetensorError, safe_open
+
+    arrays: dict[str, dict[str, Any]] = {}
+    try:
+        with safe_open(path, "numpy") as file:
+            for group, name in (key.split("/", 1) for key in list(file.keys())):
+                if groups is None or group in groups:
+                    arrays.setdefault(group, {})[name] = file.get_tensor(f"{group}/{name}")
+            return json.loads(file.metadata()["facts"]), arrays
+    except (FileNotFoundError, SafetensorError):
+        return None
+
+
+def digest(*parts: Any) -> str:
+    """A short name for JSON values and arrays."""
+    text = json.dumps(parts, default=lambda array: hashlib.sha256(array.tobytes()).hexdigest())
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def checksums(folder: Path, names: Container[str] | None = None) -> dict[str, str]:
+    """The SHA-256 of each file in and below `folder`, or of those among `names`."""
+    found = {}
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        name = path.relative_to(folder).as_posix()
+        if names is None or name in names:
+            with path.open("rb") as file:
+                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
+
+
 def check_free(path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"{path} is a link that leads nowhere; choose another `out`.")
     if path.exists() and (path.is_file() or not all(map(is_draft, path.iterdir()))):
-        raise InputError(f"{path} already exists, and is never overwritten; choose another --out.")
+        raise InputError(f"{path} already exists, and is never overwritten; choose another `out`.")
 
 
 def check_version(path: Path, found: int, known: int) -> None:

@@ -98,7 +98,7 @@ def test_the_users_split_is_kept_without_its_leaks():
     parts = ["train"] * 20 + ["val"] * 5 + ["test"] * 5
     data = load(pd.DataFrame({"x": x, "label": np.arange(30) % 2, "split": parts}))
     assert data.notes[0].endswith("same content or group: 2.")
-    for split in make_splits(data, seeds=2) + make_fit_splits(data, members=2):
+    for split in make_splits(data, seeds=2) + make_fit_splits(data, members=1):
         assert split.train.tolist() == list(range(2, 20))
         assert split.validation.tolist() == list(range(20, 25))
         assert split.test.tolist() == list(range(25, 30))
@@ -107,7 +107,7 @@ def test_the_users_split_is_kept_without_its_leaks():
 @pytest.mark.parametrize(("rows", "held"), [(100, 20), (27_000, 5000)])
 def test_members_have_disjoint_validation_rows(rows, held):
     splits = make_fit_splits(dataset([rows // 2] * 2), members=7)
-    assert [sizes(split) for split in splits] == [(rows - held, held, 0)] * 7
+    assert [sizes(split) for split in splits] == [(rows * 4 // 5, held, 0)] * 7
     assert len(set(np.concatenate([split.validation for split in splits[:5]]))) == 5 * held
 
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from outcomes import AWKWARD, EVERY_METHOD, diverged, make_outcome
 from PIL import Image
-from report.outcomes import AWKWARD, EVERY_METHOD, diverged, make_outcome
 from rich.console import Console
 
+from penex.analysis.results import summarise
 from penex.cli.tables import print_results
 from penex.data.images import ImageArray
 from penex.report import render
-from penex.studies.results import summarise
 
 TYPED = "<script>[bold]x[/red] :smile:"
 

@@ -11,10 +11,11 @@ from sklearn.metrics import log_loss
 from penex.cli import main
 from penex.data import load
 from penex.errors import InputError
+from penex.learners.frontends import Pixels, Pretrained
+from penex.options import Reproducing
 from penex.reproduction.published import EXPERIMENTS, Protocol
 from penex.reproduction.running import METHODS, draw_split, reproduce
-from penex.studies.options import Reproducing
-from penex.studies.store import Store
+from penex.storage import read_arrays
 
 
 def images(rows, seed):
@@ -31,8 +32,8 @@ def folder(tmp_path, monkeypatch):
     (x, y), (x_test, y_test) = images(150, 0), images(70, 1)
     np.savez(tmp_path / "cifar10.npz", x_train=x, y_train=y, x_test=x_test, y_test=y_test)
     protocols = EXPERIMENTS["noisy-cifar10"].protocols
-    recipe = replace(protocols["cpu"].recipe, epochs=6, learning_rate=3e-3, side=16)
-    monkeypatch.setitem(protocols, "cpu", Protocol(recipe, 100, 30))
+    learner = replace(protocols["cpu"].learner, epochs=6, learning_rate=3e-3, frontend=Pixels(16))
+    monkeypatch.setitem(protocols, "cpu", Protocol(learner, 100, 30))
     return tmp_path
 
 
@@ -62,11 +63,39 @@ def test_a_later_call_adds_seeds_and_keeps_the_fits(folder):
     assert fit.stat().st_mtime_ns == written
     assert both["methods"]["penex_authors"]["runs"][:1] == first["runs"]
 
-    logits = Store(folder / "run", {"decisions": {}}).get(fit.stem).arrays["0/last_epoch"]
+    (scores,) = read_arrays(fit)[1].values()
+    logits = scores["last_epoch"]
     expected = log_loss(images(70, 1)[1], softmax(logits.astype(float), 1))
     assert first["runs"][0]["last_epoch"]["log_loss"] == pytest.approx(expected, rel=1e-5)
-    with pytest.raises(InputError, match="different --epochs"):
+    with pytest.raises(InputError, match="different `epochs`"):
         reproduce("noisy-cifar10", folder / "run", replace(options, epochs=2))
+
+
+def test_more_seeds_do_not_train_on_features_cached_for_fewer_rows(folder, monkeypatch):
+    protocols = EXPERIMENTS["noisy-cifar10"].protocols
+    monkeypatch.setitem(protocols, "cpu", protocols["cpu"]._replace(train=30, validation=10))
+    options = Reproducing(data=folder, method=("cross_entropy",), device="cpu", seeds=3)
+
+    def interrupt(stage, done, total):
+        if stage == "Noisy CIFAR-10":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        reproduce("noisy-cifar10", folder / "run", replace(options, seeds=1), interrupt)
+    assert list(folder.glob("run/cache/*.npy"))
+    resumed, fresh = (reproduce("noisy-cifar10", folder / out, options) for out in ("run", "new"))
+    assert resumed == fresh
+
+
+def test_a_finished_run_of_format_1_is_shown_and_never_mixed_with_new_fits(folder):
+    options = Reproducing(data=folder, method=("focal",), device="cpu", epochs=1)
+    results = reproduce("noisy-cifar10", folder / "run", options)
+    manifest = folder / "run" / "run.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 1}))
+    shown = reproduce("noisy-cifar10", folder / "run", options)
+    assert shown["methods"] == results["methods"]
+    with pytest.raises(InputError, match="earlier penex"):
+        reproduce("noisy-cifar10", folder / "run", replace(options, seeds=2))
 
 
 @pytest.mark.parametrize(
@@ -83,7 +112,7 @@ def test_noise_is_redrawn_from_all_classes_and_copies_never_leak():
     values = np.arange(12_000) % 10_000  # a sixth of the rows are copies
     dataset = load(values[:, None].astype(float), target=values % 2)
     experiment = EXPERIMENTS["noisy-cifar10"]
-    protocol = Protocol(experiment.protocols["cpu"].recipe, 6000, 2000, 2000)
+    protocol = Protocol(experiment.protocols["cpu"].learner, 6000, 2000, 2000)
     split, other = (draw_split(dataset, experiment, protocol, seed) for seed in (0, 1))
     assert len(set(values[np.concatenate([split.train, split.validation, split.test])])) == 10_000
     changed = split.labels != dataset.labels
@@ -97,8 +126,9 @@ def test_noise_is_redrawn_from_all_classes_and_copies_never_leak():
 def test_text_is_fine_tuned(tmp_path, monkeypatch):
     samples.texts(200).to_csv(tmp_path / "bbc_news.csv", index=False)
     protocols, backbone = EXPERIMENTS["bbc-news"].protocols, samples.text_backbone(tmp_path / "b")
-    recipe = replace(protocols["cpu"].recipe, backbone=backbone, epochs=4, learning_rate=3e-3)
-    monkeypatch.setitem(protocols, "cpu", Protocol(recipe, 80, 20, 50, tokens=8))
+    frontend = Pretrained(backbone, frozen=False, tokens=8)
+    learner = replace(protocols["cpu"].learner, frontend=frontend, epochs=4, learning_rate=3e-3)
+    monkeypatch.setitem(protocols, "cpu", Protocol(learner, 80, 20, 50))
     options = Reproducing(data=tmp_path, method=("penex_authors",), device="cpu")
     results = reproduce("bbc-news", tmp_path / "run", options)
     assert "8 tokens, not 512" in results["differences"]

@@ -92,9 +92,9 @@ def test_a_download_is_checked_and_made_once(tmp_path, monkeypatch):
 
         with pytest.raises(InputError, match="wrong checksum"):
             fetch()
-        with pytest.raises(InputError, match=r"Could not download .* --data"):
+        with pytest.raises(InputError, match=r"Could not download .* `data`"):
             fetch(url=url + ".absent")
-        assert not (tmp_path / "home").exists()
+        assert not any(path.is_file() for path in (tmp_path / "home").rglob("*"))
         assert len(fetch(md5=hashlib.md5(served.read_bytes()).hexdigest()).labels) == 36
         server.shutdown()
     assert len(fetch().labels) == 36

@@ -12,59 +12,59 @@ from scipy.special import softmax
 from sklearn.datasets import make_classification
 from sklearn.metrics import log_loss
 
-from penex.models.ensemble import restore
-from penex.training import recipes
-from penex.training.loop import Examples, _draw, predict, train
-from penex.training.methods import METHODS, Trial
-from penex.training.networks import build
+from penex.learners.conv import Conv
+from penex.learners.mlp import MLP
+from penex.training import loop
+from penex.training.examples import Examples, Targets
+from penex.training.loop import train
+from penex.training.objectives import AUTHORS, OBJECTIVES, Trial
 from penex.training.optimizer import StackedAdamW
 
-CPU = torch.device("cpu")
-RECIPE = replace(recipes.MLP, epochs=3, batch_size=32, widths=(16, 16))
+RECIPE = MLP(epochs=3, batch_size=32, widths=(16, 16))
+
+
+def penex(rate, alpha=0.1):
+    return Trial.penex(learning_rate=rate, alpha=alpha)
 
 
 @pytest.fixture(scope="module")
 def examples():
     x, y = make_classification(200, 8, n_informative=5, n_classes=3, random_state=0)
-    return Examples(x.astype("float32"), y, 3, np.arange(150), np.arange(150, 200))
+    return Examples(x.astype("float32"), y, Targets(3), np.arange(150), np.arange(150, 200))
 
 
 def test_a_stack_trains_each_member_as_if_alone(examples):
     trials = [
-        Trial(key, 0.002 * (place + 1), method.usual)
-        for place, (key, method) in enumerate(METHODS.items())
+        Trial(key, {"learning_rate": 0.002 * (place + 1), **objective.grid[0]})
+        for place, (key, objective) in enumerate(OBJECTIVES.items())
     ]
-    for trial, stacked in zip(trials, train(RECIPE, examples, trials, 1, CPU), strict=True):
-        (alone,) = train(RECIPE, examples, [trial], 1, CPU)
+    for trial, stacked in zip(trials, train(RECIPE, examples, trials, 1), strict=True):
+        (alone,) = train(RECIPE, examples, [trial], 1)
         torch.testing.assert_close(stacked.last, alone.last, atol=1e-4, rtol=0)
 
 
 def test_a_diverged_member_leaves_the_others_unharmed(examples):
-    sound = Trial.penex(0.01, 0.1)
-    wild, kept = train(RECIPE, examples, [Trial.penex(1e30, 0.1), sound], 0, CPU)
+    sound = penex(0.01)
+    wild, kept = train(RECIPE, examples, [penex(1e30), sound], 0)
     assert (wild.history.diverged_at, wild.last, wild.history.last_log_loss) == (1, None, math.inf)
-    alone = train(RECIPE, examples, [sound], 0, CPU)[0]
+    alone = train(RECIPE, examples, [sound], 0)[0]
     torch.testing.assert_close(kept.last, alone.last, atol=1e-4, rtol=0)
 
 
 def test_the_kept_weights_are_those_of_the_best_epoch(examples):
     recipe = replace(RECIPE, epochs=60, dropout=0, patience=5)
-    (fit,) = train(recipe, examples, [Trial("cross_entropy", 0.05)], 0, CPU)
+    (fit,) = train(recipe, examples, [Trial("cross_entropy", {"learning_rate": 0.05})], 0)
     assert len(fit.history.log_losses) == fit.history.best_epoch + 5
-    logits = predict(
-        restore(recipe, 8, 3, fit.best), recipe, examples.features, examples.validation
-    )
-    probabilities = softmax(logits[0].astype(float) / fit.history.temperature, 1)
+    logits = recipe.predictor(fit.best)(examples.features[examples.validation], None)
+    probabilities = softmax(logits.astype(float) / fit.history.temperature, 1)
     expected = log_loss(examples.labels[examples.validation], probabilities)
     assert fit.history.best_log_loss == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    "recipe", [replace(RECIPE, dropout=0), recipes.conv(100)], ids=["mlp", "conv"]
-)
+@pytest.mark.parametrize("recipe", [replace(RECIPE, dropout=0), Conv()], ids=["mlp", "conv"])
 def test_the_optimizer_is_adamw_with_warm_up_and_cosine_decay(recipe):
     torch.manual_seed(0)
-    ours = build(recipe, 8, 3).eval()
+    ours = recipe.build(8, 3, 1).eval()
     theirs = copy.deepcopy(ours)
     x = (
         torch.randn(6, 8)
@@ -89,6 +89,66 @@ def test_the_optimizer_is_adamw_with_warm_up_and_cosine_decay(recipe):
 @given(st.lists(st.floats(0.01, 100), min_size=1, max_size=30), st.integers(0, 100))
 def test_rows_are_drawn_as_often_as_their_weights_say(weights, seed):
     weights = np.array(weights)
-    drawn = _draw(np.arange(len(weights)), weights, np.random.default_rng(seed))
+    rows = np.arange(len(weights))
+    examples = Examples(None, rows, Targets(2, weights), rows, rows)
+    drawn = examples.draw(rows, np.random.default_rng(seed))
     counts = np.bincount(drawn, minlength=len(weights))
     assert np.abs(counts - weights / weights.mean()).max() < 1
+
+
+def test_soft_targets_replace_the_labels_in_training_and_validation(examples):
+    soft = np.tile(np.float32([0.7, 0.2, 0.1]), (200, 1))
+    recipe = replace(RECIPE, epochs=15)
+    (fit,) = train(recipe, replace(examples, targets=Targets(3, soft=soft)), [penex(0.02, 0)], 0)
+    probabilities = softmax(recipe.predictor(fit.last)(examples.features, None), 1)
+    np.testing.assert_allclose(probabilities.mean(0), soft[0], atol=0.03)
+    assert fit.history.accuracies[-1] > 0.55  # against the given labels it would be a third
+
+
+def test_sharing_is_sampled_over_all_steps_and_not_once_an_epoch(examples):
+    (fit,) = train(replace(RECIPE, epochs=1, batch_size=3), examples, [penex(0.01)], 0)
+    assert 12 <= len(fit.history.shared) <= 24
+
+
+@pytest.mark.parametrize(
+    ("recipe", "shape", "trials"),
+    [
+        (Conv(epochs=4, widths=(4, 4, 4)), (32, 32, 3), [penex(0.01, 1)]),
+        (
+            MLP(epochs=4),
+            (5,),
+            [
+                penex(1e30),
+                Trial(AUTHORS, {"learning_rate": 1e-3, "alpha": 0.1}),
+                Trial("early_learning", {"learning_rate": 1e-4}),
+            ],
+        ),
+    ],
+    ids=["conv", "stack with state"],
+)
+@pytest.mark.parametrize("damaged", [False, True])
+def test_an_interrupted_fit_ends_as_if_it_had_never_stopped(
+    tmp_path, monkeypatch, recipe, shape, trials, damaged
+):
+    random, path = np.random.default_rng(0), tmp_path / "fit.safetensors"
+    features = random.integers(256, size=(60, *shape), dtype=np.uint8)
+    examples = Examples(features, np.arange(60) % 3, Targets(3), np.arange(40), np.arange(40, 60))
+    write, epochs = loop.write_arrays, []
+
+    def write_then_interrupt(path, facts, arrays):
+        write(path, facts, arrays)
+        epochs.append(facts["epoch"])
+        if epochs == [1, 2]:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "write_arrays", write_then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        train(recipe, examples, trials, 0, checkpoint=path)
+    if damaged:
+        path.write_bytes(path.read_bytes()[:-1])
+    resumed = train(recipe, examples, trials, 0, checkpoint=path)
+    assert epochs[2:] == ([1, 2, 3, 4] if damaged else [3, 4])
+    for fit, whole in zip(resumed, train(recipe, examples, trials, 0), strict=True):
+        assert fit.history == whole.history
+        torch.testing.assert_close([fit.best, fit.last], [whole.best, whole.last], atol=0, rtol=0)

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 
+from penex.cli.text import Formatter, message
 from penex.errors import InputError, MissingExtraError, needs_extra
 
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -13,7 +14,8 @@ _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 def main() -> None:
     started = time.monotonic()
-    logging.basicConfig(format="%(message)s")
+    (handler := logging.StreamHandler()).setFormatter(Formatter())
+    logging.basicConfig(handlers=[handler])
     # A terminal's encoding may lack the letters of a class's name.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     trains = sys.argv[1:2] in (["compare"], ["fit"], ["reproduce"])
@@ -27,11 +29,11 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (InputError, MissingExtraError) as error:
-        sys.exit(f"penex: {error}")
+        sys.exit(message(f"penex: {error}"))
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         advice = resumes if error.errno in _NO_ROOM else ""
-        sys.exit(f"penex: {where}{error.strerror or error}.{advice}")
+        sys.exit(message(f"penex: {where}{error.strerror or error}.{advice}"))
     except MemoryError:
         sys.exit("penex: out of memory; use fewer rows, columns or --workers.")
     except KeyboardInterrupt:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from penex.studies.options import Comparing, Fitting, Notation, Reading, Reproducing
+from penex.options import Comparing, Fitting, Notation, Reading, Reproducing
 
 _FLAT = Parameter(name="*")
 _Experiment = Literal[
@@ -42,7 +42,7 @@ def make_app(started: float) -> App:
             out: The folder for the results and the report. By default, one under penex-runs.
         """
         from penex.cli import display
-        from penex.studies.comparison import run_comparison
+        from penex.workflows.compare import run_comparison
 
         with display.progress() as progress:
             results, out = run_comparison(data, out, options or Comparing(), started, progress)
@@ -57,7 +57,7 @@ def make_app(started: float) -> App:
             out: A new folder for the model.
         """
         from penex.cli import display
-        from penex.studies.fitting import run_fit
+        from penex.workflows.fit import run_fit
 
         with display.progress() as progress:
             model = run_fit(data, out, options or Fitting(), started, progress)
@@ -82,7 +82,7 @@ def make_app(started: float) -> App:
             device: Such as cpu or cuda:1.
         """
         from penex.cli.predictions import write_csv
-        from penex.models.saved import load
+        from penex.learners.model import load
 
         frames = load(model).stream(data, id=id, device=device, **vars(notation or Notation()))
         write_csv(frames, sys.stdout.buffer)
@@ -97,7 +97,7 @@ def make_app(started: float) -> App:
             data: A table, an .npz file or a folder of class folders.
             json: Print JSON instead of tables.
         """
-        from penex.studies.inspection import inspect
+        from penex.workflows.inspect import inspect
 
         description = inspect(data, **vars(options or Reading()))
         if json:

@@ -1,4 +1,4 @@
-"""What the commands show in the terminal. Users' text is never read as markup."""
+"""What the commands show in the terminal. Users' text is never read as markup or escapes."""
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
@@ -11,12 +11,21 @@ from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
+from rich.text import Text
+
+from penex.cli.text import escaped, message
 
 _ROWS_SHOWN = 40
 
 
+class _Terminal(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        """Every string passes through here, in a table's cell too."""
+        return super().render_str(escaped(text), **options)
+
+
 def terminal(stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    return _Terminal(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 @contextmanager
@@ -115,7 +124,7 @@ def _print_notes(console: Console, data: Mapping[str, Any]) -> None:
     if duplicates := data.get("duplicates"):
         console.print(f"{duplicates:,} rows are duplicates; no split separates them.")
     for note in data["notes"]:
-        console.print(note)
+        console.print(message(note))
 
 
 def _say_how_to_predict(console: Console, folder: Path) -> None:
@@ -134,7 +143,7 @@ def _headline(data: Mapping[str, Any]) -> str:
 def _table(headers: tuple[str, str], rows: Mapping[str, Any]) -> Table:
     table = Table(*headers, box=box.SIMPLE_HEAD)
     for name, value in islice(rows.items(), _ROWS_SHOWN):
-        table.add_row(name, f"{value:,}" if isinstance(value, int) else value)
+        table.add_row(name, f"{value:,}" if isinstance(value, int) else message(value))
     if len(rows) > _ROWS_SHOWN:
         table.add_row(f"and {len(rows) - _ROWS_SHOWN:,} more", "penex inspect --json lists all")
     return table

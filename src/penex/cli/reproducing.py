@@ -9,11 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from penex.cli import display
+from penex.options import Reproducing
 from penex.reproduction import running
 from penex.reproduction.published import EXPERIMENTS
-from penex.studies.options import Reproducing
-from penex.studies.store import open_store
-from penex.training.methods import TITLES
+from penex.runs.store import open_store
+from penex.training.objectives import OBJECTIVES
 
 _HEADINGS = {
     "accuracy": "Accuracy",
@@ -83,7 +83,7 @@ def _table(methods: Mapping[str, Any], ending: str, published: Mapping[str, Any]
         return text if theirs is None else text + Text(f" ({_short(theirs)})", "dim")
 
     for method in methods:
-        table.add_row(TITLES[method], *(cell(method, metric) for metric in _HEADINGS))
+        table.add_row(OBJECTIVES[method].title, *(cell(method, metric) for metric in _HEADINGS))
     return table
 
 

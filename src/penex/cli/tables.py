@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from penex.cli.text import message
 from penex.report import labels
 
 _COLOURS = {"better": "green", "worse": "red", "": ""}
@@ -19,7 +20,7 @@ def print_results(results: Mapping[str, Any], console: Console) -> None:
     titles, verdict = results["methods"] | results["references"], results["verdict"]
 
     def say(text: str = "", style: str = "") -> None:
-        console.print(Text(text, style))  # a `Text` is never read as markup
+        console.print(Text(message(text), style))  # a `Text` is never read as markup
 
     for protocol, rows in results["protocols"].items():
         say(f"\n{labels.PROTOCOLS[protocol]}", "bold")

@@ -79,20 +79,30 @@ def make_fit_splits(
     *,
     members: int,
     seed: int = 0,
-    most_held_out: int = MOST_VALIDATION_ROWS,
 ) -> list[Split]:
-    """A division for each member of a final model. Only the user's own test rows are held out."""
+    """A division for each member of a final model. Only the user's own test rows are held out.
+
+    Each of several members leaves out another fifth of the training rows, so five give
+    out-of-fold predictions for all. It validates on the user's rows, or on part of its fifth.
+    """
     if members < 1 or seed < 0:
         raise InputError("A model needs at least one member, and `seed` must be at least 0.")
     pool, validation, test = own_parts(groups, parts)
-    rng, size = np.random.default_rng(seed), min(len(pool) / FOLDS, most_held_out)
-    divisions = [(pool, validation)] * members if len(validation) else []
+    rng, size = np.random.default_rng(seed), len(pool) / FOLDS
+    divisions = [(pool, validation)] if members == 1 and len(validation) else []
+    if members == 1:  # its rows are worth more in training
+        size = min(size, MOST_VALIDATION_ROWS)
     while len(divisions) < members:  # more members than folds start a new round
-        whole_folds = max(len(pool) // most_held_out, FOLDS)
-        divisions += islice(_folds(labels, groups, pool, size, rng), min(members, whole_folds))
+        divisions += islice(_folds(labels, groups, pool, size, rng), min(members, FOLDS))
+
+    def validating(held: Indices) -> Indices:
+        if len(validation) or len(held) <= MOST_VALIDATION_ROWS:
+            return validation if len(validation) else held
+        return np.sort(held[np.argsort(_places(labels[held], rng))[:MOST_VALIDATION_ROWS]])
+
     return [
-        Split(0, number, train, validation, test, labels)
-        for number, (train, validation) in enumerate(divisions[:members], seed)
+        Split(0, number, train, validating(held), test, labels)
+        for number, (train, held) in enumerate(divisions[:members], seed)
     ]
 
 

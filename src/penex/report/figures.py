@@ -13,15 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from penex import plots
+from penex.training.objectives import BASELINE, OBJECTIVES, PENEX
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-FEATURED = {"cross_entropy": "#30343b", "penex_positive": "#0072b2", "penex_negative": "#d55e00"}
-COLOURS = FEATURED | {
-    "label_smoothing": "#009e73",
-    "confidence_penalty": "#cc79a7",
-    "focal": "#e69f00",
-    "generalized_cross_entropy": "#56b4e9",
-}
+FEATURED = {method: OBJECTIVES[method].colour for method in (BASELINE, *PENEX)}
+COLOURS = FEATURED | {method: objective.colour for method, objective in OBJECTIVES.items()}
 _STYLE = {
     "svg.fonttype": "none",
     "font.size": 9,

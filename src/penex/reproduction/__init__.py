@@ -1,1 +1,1 @@
-"""The paper's experiments, as studies whose settings are fixed."""
+"""The paper's experiments, as runs whose settings are fixed."""

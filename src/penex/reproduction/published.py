@@ -1,25 +1,29 @@
 """The paper's protocol and results, and the smaller protocol that stands in for it on a CPU."""
 
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from penex.training.methods import AUTHORS, Trial
-from penex.training.recipes import PublishedRecipe
+from penex.learners.fine_tuned import FineTuned
+from penex.learners.frontends import Pixels, Pretrained
+from penex.reproduction.network import PaperNet
+from penex.training.objectives import AUTHORS, OBJECTIVES, Settings, Trial
 
 Preset = Literal["full", "cpu"]
 
 METRICS = ("accuracy", "batch_ece", "log_loss", "brier")
 PAPERS_METHODS = ("cross_entropy", "label_smoothing", "confidence_penalty", "focal", AUTHORS)
-OUR_ALPHAS = {"penex_positive": 0.1, "penex_negative": -0.5}
+OUR_SETTINGS: dict[str, Settings] = {
+    "penex_positive": {"alpha": 0.1},
+    "penex_negative": {"alpha": -0.5},
+}
 
 
 class Protocol(NamedTuple):
-    recipe: PublishedRecipe
+    learner: PaperNet | FineTuned
     train: int
     validation: int
     test: int | None = None  # rows to draw, if the data has no test set of its own
     seeds: int = 1
-    tokens: int | None = None
 
 
 class Experiment(NamedTuple):
@@ -32,9 +36,12 @@ class Experiment(NamedTuple):
     pool: int | None = None  # only this many of the first training rows are used
     ece_batch: int = 64
 
-    def trial(self, method: str, recipe: PublishedRecipe) -> Trial:
-        values = dict(zip(PAPERS_METHODS, self.values, strict=True)) | OUR_ALPHAS
-        return Trial(method, recipe.learning_rate, values[method])
+    def trial(self, method: str, learning_rate: float) -> Trial:
+        papers: dict[str, Any] = {
+            each: dict.fromkeys(OBJECTIVES[each].grid[0], value)
+            for each, value in zip(PAPERS_METHODS, self.values, strict=True)
+        }
+        return Trial(method, {"learning_rate": learning_rate, **(papers | OUR_SETTINGS)[method]})
 
     def published(self) -> dict[str, dict[str, float]]:
         return {
@@ -43,28 +50,34 @@ class Experiment(NamedTuple):
         }
 
 
-_IMAGES = PublishedRecipe("paper", 200, 64, 1e-4, 0.0, 0.5, (32, 64, 128, 256))
-# The paper accumulates two batches of 8.
-_TEXT = PublishedRecipe("pretrained", 200, 16, 5e-6, 0.0, backbone="FacebookAI/roberta-base")
-_SMALL_TEXT = replace(
-    _TEXT, epochs=5, learning_rate=1e-4, backbone="sentence-transformers/all-MiniLM-L6-v2"
-)
+# Plain Adam at a constant rate, with clipped gradients.
+_ADAM: dict[str, Any] = {"weight_decay": 0.0, "beta2": 0.999, "cosine": False, "clip": 5.0}
+_IMAGES = PaperNet(epochs=200, batch_size=64, learning_rate=1e-4, **_ADAM)
 
 
-def _briefly(recipe: PublishedRecipe, epochs: int) -> PublishedRecipe:
-    return replace(recipe, epochs=epochs, learning_rate=1e-3, side=32)
+def _text(model: str, tokens: int, epochs: int, learning_rate: float) -> Protocol:
+    """The paper accumulates two batches of 8."""
+    frontend = Pretrained(model, frozen=False, tokens=tokens)
+    learner = FineTuned(
+        frontend=frontend, epochs=epochs, batch_size=16, learning_rate=learning_rate, **_ADAM
+    )
+    return Protocol(learner, 200, 245, 1_000)
+
+
+def _briefly(learner: PaperNet, epochs: int) -> PaperNet:
+    return replace(learner, epochs=epochs, learning_rate=1e-3, frontend=Pixels(32))
 
 
 def _cifar(clip: float) -> dict[Preset, Protocol]:
-    recipe = replace(_IMAGES, clip=clip)
+    learner = replace(_IMAGES, clip=clip)
     # The paper holds out 10,000. Half of them are enough to stop early by, and take half the time.
     return {
-        "full": Protocol(recipe, 40_000, 5_000),
-        "cpu": Protocol(_briefly(recipe, 35), 1_000, 250, seeds=3),
+        "full": Protocol(learner, 40_000, 5_000),
+        "cpu": Protocol(_briefly(learner, 35), 1_000, 250, seeds=3),
     }
 
 
-_TISSUE = replace(_IMAGES, clip=10.0, side=64)
+_TISSUE = replace(_IMAGES, clip=10.0, frontend=Pixels(64))
 
 EXPERIMENTS = {
     "cifar10": Experiment(
@@ -128,8 +141,8 @@ EXPERIMENTS = {
         "BBC News",
         "bbc_news",
         {
-            "full": Protocol(_TEXT, 200, 245, 1_000, tokens=512),
-            "cpu": Protocol(_SMALL_TEXT, 200, 245, 1_000, tokens=64),
+            "full": _text("FacebookAI/roberta-base", 512, 200, 5e-6),
+            "cpu": _text("sentence-transformers/all-MiniLM-L6-v2", 64, 5, 1e-4),
         },
         (None, 0.0019, 0.21, 1.2, 0.0037),
         (

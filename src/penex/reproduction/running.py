@@ -1,6 +1,5 @@
 """Run one of the paper's experiments, and score it as the paper does and as a user would."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -9,32 +8,31 @@ from typing import Any
 import numpy as np
 
 from penex import metrics
+from penex.analysis.intervals import estimate
+from penex.analysis.scores import score_rows
 from penex.data import Dataset, Split, fingerprint
 from penex.data.splits import own_parts
 from penex.errors import InputError
+from penex.learners.frontends import Pretrained
+from penex.learners.tasks import Fit, Task
 from penex.metrics import Predictions
-from penex.models.frontend import Frontend
+from penex.options import Reproducing
 from penex.reproduction.published import (
     EXPERIMENTS,
-    OUR_ALPHAS,
+    OUR_SETTINGS,
     PAPERS_METHODS,
     Experiment,
     Preset,
     Protocol,
 )
 from penex.reproduction.sources import fetch
+from penex.runs.run import Progress, open_run, silent
+from penex.runs.store import open_store
 from penex.storage import write_json
-from penex.studies.intervals import estimate
-from penex.studies.options import Reproducing
-from penex.studies.planning import Clock
-from penex.studies.scores import score_rows
-from penex.studies.store import Record, open_store
-from penex.studies.study import Progress, open_study, silent
-from penex.studies.tasks import score
 from penex.training.devices import choose_device
 
 FORMAT_VERSION = 1
-METHODS = (*PAPERS_METHODS, *OUR_ALPHAS)
+METHODS = (*PAPERS_METHODS, *OUR_SETTINGS)
 
 
 def reproduce(
@@ -42,34 +40,27 @@ def reproduce(
 ) -> dict[str, Any]:
     """Train what `out` lacks, and return what its results.json then holds."""
     if unknown := [method for method in options.method if method not in METHODS]:
-        raise InputError(f"--method is one of {', '.join(METHODS)}; not {unknown[0]}.")
+        raise InputError(f"`method` is one of {', '.join(METHODS)}; not {unknown[0]}.")
     experiment = EXPERIMENTS[name]
     preset = choose_preset(options)
     protocol = experiment.protocols[preset]
-    recipe = replace(protocol.recipe, epochs=options.epochs or protocol.recipe.epochs)
+    learner = replace(protocol.learner, epochs=options.epochs or protocol.learner.epochs)
     dataset = fetch(experiment.source, options.data)
     seeds = range(options.seeds or protocol.seeds)
     splits = [draw_split(dataset, experiment, protocol, seed) for seed in seeds]
-    trials = [experiment.trial(m, recipe) for m in METHODS if m in (options.method or METHODS)]
+    methods = [method for method in METHODS if method in (options.method or METHODS)]
+    trials = tuple(experiment.trial(method, learner.learning_rate) for method in methods)
 
     # Methods and seeds are left out, so that a later call can add some.
     asked = {"command": f"reproduce {name}", "data": fingerprint(dataset), "preset": preset}
-    with open_store(out, asked | {"epochs": recipe.epochs}) as store:
-        frontend = Frontend.choose(dataset, recipe.backbone, fine_tune=bool(recipe.backbone))
-        if frontend.backbone is not None:
-            frontend.backbone.length = protocol.tokens
-        with open_study(
-            dataset,
-            options,
-            replace(frontend, side=recipe.side),
-            splits,
-            store,
-            Clock(time.monotonic(), None),
-            progress,
-            recipe,
-        ) as study:
-            jobs = [(split, trials) for split in splits]
-            by_seed: list[Any] = study.run(experiment.title, score, jobs, None)
+    with open_store(out, asked | {"epochs": learner.epochs}) as store:
+        if store.is_outdated and (finished := store.results()):
+            return _as_it_stands(finished, options, out)
+        if isinstance(learner.frontend, Pretrained):
+            learner.frontend.check_reads(dataset.kind)
+        with open_run(store, dataset, options, progress=progress, splits=splits) as run:
+            tasks = [Task(learner, run.targets, split, trials, "test") for split in splits]
+            by_seed = run.fit(experiment.title, tasks)
         results = {
             "format_version": FORMAT_VERSION,
             "experiment": name,
@@ -77,20 +68,28 @@ def reproduce(
             "preset": preset,
             "data": dataset.name,
             "rows": {p: len(getattr(splits[0], p)) for p in ("train", "validation", "test")},
-            "recipe": asdict(recipe),
-            "differences": _differences(experiment, protocol._replace(recipe=recipe), dataset),
+            "recipe": learner.to_json(),
+            "differences": _differences(experiment, protocol._replace(learner=learner), dataset),
             "published": experiment.published(),
             "methods": {
-                trial.method: {"settings": trial.settings} | _scores(experiment, splits, records)
-                for trial, records in zip(trials, zip(*by_seed, strict=True), strict=True)
+                trial.method: {"settings": trial.settings} | _scores(experiment, fits)
+                for trial, fits in zip(trials, zip(*by_seed, strict=True), strict=True)
             },
         }
         write_json(out / "results.json", results)
     return results
 
 
+def _as_it_stands(results: dict[str, Any], options: Reproducing, out: Path) -> dict[str, Any]:
+    """An earlier release's results, to which fits of this one must not be added."""
+    seeds = len(next(iter(results["methods"].values()))["runs"])
+    if set(options.method) - set(results["methods"]) or (options.seeds or 0) > seeds:
+        raise InputError(f"{out} is from an earlier penex and cannot grow; choose another `out`.")
+    return results
+
+
 def choose_preset(options: Reproducing) -> Preset:
-    return options.preset or ("cpu" if choose_device(options.device).type == "cpu" else "full")
+    return options.preset or ("cpu" if choose_device(options.device) == "cpu" else "full")
 
 
 def draw_split(dataset: Dataset, experiment: Experiment, protocol: Protocol, seed: int) -> Split:
@@ -115,23 +114,20 @@ def draw_split(dataset: Dataset, experiment: Experiment, protocol: Protocol, see
     return Split(0, seed, chosen[: protocol.train], chosen[protocol.train :], test, labels)
 
 
-def _scores(
-    experiment: Experiment, splits: Sequence[Split], records: Sequence[Record]
-) -> dict[str, Any]:
-    target = splits[0].labels[splits[0].test]
+def _scores(experiment: Experiment, fits: Sequence[Fit]) -> dict[str, Any]:
+    target = fits[0].split.labels[fits[0].split.test]
     runs: list[dict[str, Any]] = [
-        {"seed": split.seed, "history": record.facts["history"]}
-        for split, record in zip(splits, records, strict=True)
+        {"seed": fit.split.seed, "history": asdict(fit.history)} for fit in fits
     ]
     means: dict[str, Any] = {}
     for ending in "last_epoch", "early_stopped":
-        if any(ending not in record.arrays for record in records):
+        if any(ending not in fit.scores for fit in fits):
             means[ending] = None  # it diverged
             continue
-        rows = [_score_rows(target, each.arrays[ending], experiment.ece_batch) for each in records]
+        rows = [_score_rows(target, fit.scores[ending], experiment.ece_batch) for fit in fits]
         for run, values in zip(runs, rows, strict=True):
             run[ending] = {metric: float(each.mean()) for metric, each in values.items()}
-        groups = [split.test for split in splits]
+        groups = [fit.split.test for fit in fits]
         means[ending] = {m: asdict(estimate([each[m] for each in rows], groups)) for m in rows[0]}
     return means | {"runs": runs}
 
@@ -148,15 +144,18 @@ def _score_rows(target: Any, logits: Any, batch: int) -> dict[str, metrics.Float
 def _differences(experiment: Experiment, ours: Protocol, dataset: Dataset) -> list[str]:
     """How a run departs from the paper's set-up."""
     full = experiment.protocols["full"]
-    side = dataset.inputs.size[0] if dataset.kind == "images" else full.recipe.side
-    pairs = {
-        "{:,} training rows, not {:,}": (ours.train, full.train),
-        "{} epochs, not {}": (ours.recipe.epochs, full.recipe.epochs),
-        "a learning rate of {:g}, not {:g}": (ours.recipe.learning_rate, full.recipe.learning_rate),
-        "images {} pixels wide, not {}": (min(side, ours.recipe.side), full.recipe.side),
-        "{}, not {}": (ours.recipe.backbone, full.recipe.backbone),
-        "{} tokens, not {}": (ours.tokens, full.tokens),
+    own, papers = (vars(each.learner) | each.learner.frontend.to_json() for each in (ours, full))
+    if dataset.kind == "images" and "side" in own:
+        own["side"] = min(dataset.inputs.size[0], own["side"])
+    phrases = {
+        "epochs": "{} epochs, not {}",
+        "learning_rate": "a learning rate of {:g}, not {:g}",
+        "side": "images {} pixels wide, not {}",
+        "model": "{}, not {}",
+        "tokens": "{} tokens, not {}",
     }
+    pairs = {"{:,} training rows, not {:,}": (ours.train, full.train)}
+    pairs |= {phrase: (own[name], papers[name]) for name, phrase in phrases.items() if name in own}
     differences = [text.format(*pair) for text, pair in pairs.items() if pair[0] != pair[1]]
     if dataset.kind == "text":
         differences.append("a linear head on the mean token, and batches of 16 taken whole")

@@ -1,21 +1,18 @@
 """The paper's data sets, from a folder or else from their makers."""
 
-import hashlib
 import logging
 import tarfile
 import zipfile
 from collections.abc import Callable
-from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
-from urllib.request import urlopen
 
 import numpy as np
+import pooch
 
 from penex.data import Dataset, load
 from penex.data.arrays import from_image_arrays
 from penex.errors import InputError
-from penex.storage import new_file
 
 _CIFAR_PIXELS = 3 * 32 * 32
 
@@ -88,25 +85,22 @@ def fetch(name: str, folder: Path | None) -> Dataset:
 
 def download(source: Source, path: Path) -> None:
     logging.getLogger("penex").warning("Downloading %s to %s.", source.url, path.parent)
+    pooch.get_logger().setLevel(logging.WARNING)
     try:
-        with urlopen(source.url, timeout=30) as response:
-            content = response.read()
-    except (OSError, HTTPException) as error:
+        pooch.retrieve(source.url, source.md5 and f"md5:{source.md5}", path.name, path.parent)
+    except ValueError:
+        raise InputError(f"{source.url} arrived with the wrong checksum; try again.") from None
+    except OSError as error:
         raise InputError(
-            f"Could not download {source.url} ({getattr(error, 'reason', error)}); "
-            "put that file in a folder, and name the folder with --data."
-        ) from None
-    if source.md5 not in (None, hashlib.md5(content, usedforsecurity=False).hexdigest()):
-        raise InputError(f"{source.url} arrived with the wrong checksum; try again.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with new_file(path) as file:
-        file.write(content)
+            f"Could not download {source.url} ({type(error).__name__}); "
+            "put that file in a folder, and name the folder with `data`."
+        ) from error
 
 
 def _own_copy(name: str, folder: Path, official: str) -> Path:
     """Such as cifar100.npz, cifar100-10k.npz or bbc_news.csv."""
     if not folder.is_dir():
-        raise InputError(f"--data {folder} is not a folder.")
+        raise InputError(f"`data` {folder} is not a folder.")
     found = sorted(
         path
         for path in folder.iterdir()
@@ -115,7 +109,7 @@ def _own_copy(name: str, folder: Path, official: str) -> Path:
     if not found:
         raise InputError(
             f"{folder} has neither {official} nor a data set named {name}, such as {name}.npz or "
-            f"{name}.csv; add one, or leave out --data to download it."
+            f"{name}.csv; add one, or leave out `data` to download it."
         )
     if len(found) > 1:
         raise InputError(f"{folder} has both {found[0].name} and {found[1].name}; keep one there.")

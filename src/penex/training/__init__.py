@@ -1,1 +1,1 @@
-"""One training loop, and the networks and losses that it runs. Arrays in, weights out."""
+"""The one training loop, the losses it trains with, and how epochs are judged."""

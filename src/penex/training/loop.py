@@ -2,9 +2,11 @@
 
 import math
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,53 +14,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from penex import metrics
 from penex.loss.dense.functional import is_shared
-from penex.training.checkpoints import Checkpoint
-from penex.training.methods import AUTHORS, Trial
-from penex.training.networks import Weights, build, member_weights
+from penex.storage import read_arrays, write_arrays
+from penex.training.examples import Examples, Rows, Weights
+from penex.training.objectives import OBJECTIVES, PENEX, Trial
 from penex.training.optimizer import StackedAdamW
-from penex.training.recipes import Recipe
+from penex.training.recipe import Recipe
+from penex.training.validation import History, Trained, Validator
 
-Rows = NDArray[np.int64]
-
-_DIVERGED_LOGIT = 1e4
-_PREDICTION_ROWS = {"mlp": 2048, "conv": 128, "paper": 64, "pretrained": 32}
+CHECKPOINT_SECONDS = 60.0
+_SAMPLED_STEPS = 24  # where PENEX's switch is recorded, which costs as much as the loss
 _RANDOM_STATE = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Examples:
-    features: NDArray[Any]  # of every row; may be mapped from a file
-    labels: Rows
-    classes: int
-    train: Rows
-    validation: Rows
-    weights: NDArray[np.float64] | None = None  # rows are drawn in proportion to these
-
-
-@dataclass
-class History:
-    """How a fit did on the validation rows. Its best epoch is judged with a temperature."""
-
-    log_losses: list[float] = field(default_factory=list)
-    accuracies: list[float] = field(default_factory=list)
-    shared: list[bool] = field(default_factory=list)  # PENEX's switch, at each epoch's first step
-    best_epoch: int = 0
-    best_log_loss: float = math.inf
-    temperature: float = 1.0
-    diverged_at: int | None = None
-
-    @property
-    def last_log_loss(self) -> float:
-        return math.inf if self.diverged_at else self.log_losses[-1]
-
-
-@dataclass
-class Fit:
-    history: History = field(default_factory=History)
-    best: Weights | None = None
-    last: Weights | None = None
 
 
 def train(
@@ -66,28 +32,30 @@ def train(
     examples: Examples,
     trials: Sequence[Trial],
     seed: int,
-    device: torch.device,
-    checkpoint: Checkpoint | None = None,
-) -> list[Fit]:
-    """Train one member for each trial. Only a recipe that stacks takes more than one.
+    device: str = "cpu",
+    checkpoint: Path | None = None,
+) -> list[Trained]:
+    """Train a network that stacks one member for each trial.
 
     With a `checkpoint`, an interrupted call carries on, and ends as if it had never stopped.
     """
-    with _seeded(seed, device):
-        run = _Run(recipe, examples, trials, seed, device)
-        if checkpoint and (saved := checkpoint.load()):
-            run.restore(*saved)
-        while not run.is_over():
-            run.train_epoch()
-            run.validate()
-            if checkpoint and checkpoint.is_due():
-                checkpoint.save(*run.state())
-    for member in run.live:
-        run.fits[member].last = member_weights(run.network, member, len(trials))
-    return run.fits
+    with _seeded(seed, torch.device(device)):
+        trainer = _Trainer(recipe, examples, trials, seed, torch.device(device))
+        if checkpoint and (saved := read_arrays(checkpoint)):
+            trainer.restore(*saved)
+        saved_at = time.monotonic()
+        while not trainer.is_done():
+            trainer.train_epoch()
+            trainer.validate()
+            if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                write_arrays(checkpoint, *trainer.state())
+                saved_at = time.monotonic()
+    for member in trainer.live:
+        trainer.fits[member].last = trainer.weights(member)
+    return trainer.fits
 
 
-class _Run:
+class _Trainer:
     def __init__(
         self,
         recipe: Recipe,
@@ -97,15 +65,16 @@ class _Run:
         device: torch.device,
     ) -> None:
         self.recipe, self.examples, self.trials, self.device = recipe, examples, trials, device
-        self.fits, self.epoch = [Fit() for _ in trials], 0
-        self.order = np.random.default_rng(seed)
-        self.validation = _draw(examples.validation, examples.weights, self.order)
+        self.fits, self.epoch = [Trained() for _ in trials], 0
+        self.random = np.random.default_rng(seed)
+        self.validator = Validator(examples, self.random)
         self.batches = math.ceil(len(examples.train) / recipe.batch_size)
-        self.network = build(recipe, examples.features.shape[-1], examples.classes, len(trials))
-        self.losses = [trial.loss for trial in trials]
+        rows, classes = len(examples.labels), examples.targets.classes
+        self.network = recipe.build(examples.features.shape[-1], classes, len(trials))
+        self.losses = [OBJECTIVES[t.method].build(t.loss_settings, rows, classes) for t in trials]
         stateful = [loss for loss in self.losses if isinstance(loss, nn.Module)]
         self.modules = nn.ModuleList([self.network, *stateful]).to(device)
-        rates = [trial.learning_rate for trial in trials]
+        rates = [trial.settings["learning_rate"] for trial in trials]
         self.optimizer = StackedAdamW(self.network, rates, recipe, recipe.epochs * self.batches)
 
     @property
@@ -113,103 +82,92 @@ class _Run:
         """The members that have not diverged."""
         return [member for member, fit in enumerate(self.fits) if not fit.history.diverged_at]
 
-    def is_over(self) -> bool:
+    def is_done(self) -> bool:
         since_best = [self.epoch - self.fits[member].history.best_epoch for member in self.live]
         stalled = min(since_best, default=math.inf) >= (self.recipe.patience or math.inf)
         return stalled or self.epoch == self.recipe.epochs
 
     def train_epoch(self) -> None:
         examples, live = self.examples, self.live
+        targets = examples.labels if examples.targets.soft is None else examples.targets.soft
+        stride = math.ceil(self.optimizer.steps / _SAMPLED_STEPS)
         self.network.train()
-        shuffled = self.order.permutation(_draw(examples.train, examples.weights, self.order))
-        for step, rows in enumerate(np.array_split(shuffled, self.batches)):
+        shuffled = self.random.permutation(examples.draw(examples.train, self.random))
+        for rows in np.array_split(shuffled, self.batches):
             logits = self.network(_tensor(examples.features[rows], self.device)).unbind()
-            target = _tensor(examples.labels[rows], self.device)
-            values = [self.losses[member](logits[member], target) for member in live]
+            target, numbers = _tensor(targets[rows], self.device), _tensor(rows, self.device)
+            values = [self.losses[member](logits[member], target, numbers) for member in live]
             self.optimizer.step(values[0] if len(values) == 1 else torch.stack(values).sum())
-            for member in live if step == 0 else ():
-                trial = self.trials[member]
-                if "alpha" in trial.options and trial.method != AUTHORS:
-                    shared = is_shared(logits[member], target, alpha=trial.options["alpha"])
-                    self.fits[member].history.shared.append(bool(shared))
+            if self.optimizer.taken % stride == 0:
+                self._record_sharing(logits, target)
         self.epoch += 1
+
+    def _record_sharing(self, logits: Sequence[Tensor], target: Tensor) -> None:
+        for member in self.live:
+            if (trial := self.trials[member]).method in PENEX:
+                shared = is_shared(logits[member], target, alpha=trial.settings["alpha"])
+                self.fits[member].history.shared.append(bool(shared))
 
     def validate(self) -> None:
         """Add the epoch to the histories, and keep the weights that improved."""
-        logits = predict(self.network, self.recipe, self.examples.features, self.validation)
-        for member in self.live:
-            logits[member] *= self.trials[member].logit_scale
-            if not np.abs(logits[member]).max() < _DIVERGED_LOGIT:
-                self.fits[member].history.diverged_at = self.epoch
-        if not (live := self.live):
-            return
-        logits, target = logits[live], self.examples.labels[self.validation]
-        temperatures = metrics.fit_temperature(target, logits=logits)
-        scaled = metrics.log_loss(target, logits=logits / temperatures[:, None, None])
-        log_losses = metrics.log_loss(target, logits=logits)
-        accuracies = metrics.accuracy(target, logits=logits)
-        for place, member in enumerate(live):
-            history = self.fits[member].history
-            history.log_losses.append(float(log_losses[place]))
-            history.accuracies.append(float(accuracies[place]))
-            if scaled[place] < history.best_log_loss:
-                history.best_epoch, history.best_log_loss = self.epoch, float(scaled[place])
-                history.temperature = float(temperatures[place])
-                self.fits[member].best = member_weights(self.network, member, len(self.fits))
+        live, rows = self.live, self.validator.rows
+        logits = predict(self.network, self.examples.features, rows, self.recipe.prediction_rows)
+        logits = logits[live]
+        logits *= np.array([self.trials[member].logit_scale for member in live])[:, None, None]
+        self.validator.record([self.fits[member].history for member in live], self.epoch, logits)
+        for member in live:
+            if self.fits[member].history.best_epoch == self.epoch:
+                self.fits[member].best = self.weights(member)
 
-    def state(self) -> tuple[dict[str, Any], Weights]:
+    def weights(self, member: int) -> Weights:
+        """A copy of one member's weights, which loads into a stack of one."""
+        own = slice(member, member + 1) if len(self.fits) > 1 else ...
+        return _arrays({name: each[own] for name, each in self.network.state_dict().items()})
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Weights]]:
         facts = {
             "epoch": self.epoch,
-            "order": self.order.bit_generator.state,
+            "share_done": self.epoch / self.recipe.epochs,
+            "random": self.random.bit_generator.state,
             "histories": [asdict(fit.history) for fit in self.fits],
         }
-        best = {
-            f"best/{member}/{name}": tensor
-            for member, fit in enumerate(self.fits)
-            for name, tensor in (fit.best or {}).items()
+        return facts, {
+            "current": _arrays(self._current_tensors()),
+            "random": _arrays({self.device.type: _generator(self.device).get_state()}),
+            **{f"best {member}": fit.best or {} for member, fit in enumerate(self.fits)},
         }
-        random = {f"random/{self.device.type}": _generator(self.device).get_state()}
-        return facts, self._moving_tensors() | best | random
 
-    def restore(self, facts: dict[str, Any], tensors: Weights) -> None:
-        self.epoch, self.order.bit_generator.state = facts["epoch"], facts["order"]
+    def restore(self, facts: dict[str, Any], arrays: dict[str, Weights]) -> None:
+        self.epoch, self.random.bit_generator.state = facts["epoch"], facts["random"]
         self.optimizer.taken = self.epoch * self.batches
-        for name, tensor in self._moving_tensors().items():
-            tensor.copy_(tensors[name])
+        for name, tensor in self._current_tensors().items():
+            tensor.copy_(torch.from_numpy(arrays["current"][name]))
         for member, history in enumerate(facts["histories"]):
-            prefix = f"best/{member}/"
-            best = {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
-            self.fits[member] = Fit(History(**history), best or None)
-        if (random := tensors.get(f"random/{self.device.type}")) is not None:
-            _generator(self.device).set_state(random)
+            self.fits[member] = Trained(History(**history), arrays.get(f"best {member}"))
+        if (random := arrays["random"].get(self.device.type)) is not None:
+            _generator(self.device).set_state(torch.from_numpy(random))
 
-    def _moving_tensors(self) -> Weights:
+    def _current_tensors(self) -> dict[str, Tensor]:
         moments = [*self.optimizer.means, *self.optimizer.squares]
-        return self.modules.state_dict() | {f"moment/{n}": each for n, each in enumerate(moments)}
+        return self.modules.state_dict() | {f"moment {n}": each for n, each in enumerate(moments)}
 
 
 @torch.no_grad()
-def predict(network: nn.Module, recipe: Recipe, features: NDArray[Any], rows: Rows) -> NDArray[Any]:
+def predict(network: nn.Module, features: Any, rows: Rows, batch_size: int) -> NDArray[Any]:
     """Logits of shape (members, rows, classes)."""
     network.eval()
     device = next(network.parameters()).device
-    batches = np.array_split(rows, 1 + len(rows) // _PREDICTION_ROWS[recipe.network])
-    return torch.cat(
-        [network(_tensor(features[part], device)).cpu() for part in batches], 1
-    ).numpy()
-
-
-def _draw(rows: Rows, weights: NDArray[np.float64] | None, random: np.random.Generator) -> Rows:
-    """As many rows again, each appearing within one of as often as its weight says."""
-    if weights is None:
-        return rows
-    ends = weights[rows].cumsum()
-    points = (np.arange(len(rows)) + random.random()) * (ends[-1] / len(rows))
-    return rows[ends[:-1].searchsorted(points, "right")]
+    batches = np.array_split(rows, 1 + len(rows) // batch_size)
+    logits = [network(_tensor(features[batch], device)).cpu() for batch in batches]
+    return torch.cat(logits, 1).numpy()
 
 
 def _tensor(array: NDArray[Any], device: torch.device) -> Tensor:
     return torch.from_numpy(array).to(device)
+
+
+def _arrays(tensors: dict[str, Tensor]) -> Weights:
+    return {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
 
 
 def _generator(device: torch.device) -> torch.Generator:

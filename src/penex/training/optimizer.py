@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from penex.training.recipes import PublishedRecipe, Recipe
+from penex.training.recipe import Recipe
 
 
 class StackedAdamW:
-    """AdamW with a short warm-up and a cosine decay over `steps`, or as the paper has it.
+    """AdamW for `steps` steps, with the recipe's schedule and clipping.
 
     It calls torch's fused kernel directly: `torch.optim` adds a fifth to a small network's step,
     and seconds of imports to every worker.
@@ -19,7 +19,6 @@ class StackedAdamW:
     def __init__(self, network: nn.Module, rates: Sequence[float], recipe: Recipe, steps: int):
         self.parameters = list(network.parameters())
         self.recipe, self.steps, self.taken = recipe, steps, 0
-        self.beta2 = 0.999 if isinstance(recipe, PublishedRecipe) else 0.99
         self.means = [torch.zeros_like(each) for each in self.parameters]
         self.squares = [torch.zeros_like(each) for each in self.parameters]
         self.rates: float | Tensor = rates[0]
@@ -29,11 +28,11 @@ class StackedAdamW:
     @torch.no_grad()
     def step(self, loss: Tensor) -> None:
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        if isinstance(self.recipe, PublishedRecipe):
+        if self.recipe.clip:
             norm = nn.utils.get_total_norm(gradients)
             torch._foreach_mul_(gradients, (self.recipe.clip / norm).clamp(max=1))
-            rates = self.rates
-        else:
+        rates = self.rates
+        if self.recipe.cosine:
             warm_up = min(1, (self.taken + 1) / (0.05 * self.steps))
             rates = self.rates * (warm_up * (1 + math.cos(math.pi * self.taken / self.steps)) / 2)
         self.taken += 1
@@ -59,6 +58,6 @@ class StackedAdamW:
         counts = [parameters[0].new_tensor(self.taken)] * len(parameters)
         torch._fused_adamw_(
             list(parameters), gradients, self.means, self.squares, [], counts,
-            lr=rate, beta1=0.9, beta2=self.beta2, eps=1e-8, weight_decay=self.recipe.weight_decay,
-            amsgrad=False, maximize=False,
+            lr=rate, beta1=0.9, beta2=self.recipe.beta2, eps=1e-8,
+            weight_decay=self.recipe.weight_decay, amsgrad=False, maximize=False,
         )  # fmt: skip

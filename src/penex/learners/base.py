@@ -1,0 +1,89 @@
+"""The interface that every family of models implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+from numpy.typing import NDArray
+
+from penex.learners.frontends import Frontend
+from penex.training.examples import Examples, Weights
+from penex.training.objectives import Trial
+from penex.training.validation import Trained
+
+# From encoded rows and the name of a device, if the user chose one, to logits (rows, classes).
+Predictor = Callable[[Any, str | None], NDArray[Any]]
+
+
+class Encoder(Protocol):
+    """Preprocessing that is learned, and so must see a split's training rows alone."""
+
+    @classmethod
+    def fit(cls, frame: Any) -> Self: ...
+
+    def transform(self, frame: Any) -> Any: ...
+
+    def to_json(self) -> dict[str, Any]: ...
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self: ...
+
+
+class Context(NamedTuple):
+    """Where a fit runs."""
+
+    device: str | None = None  # as the user named it
+    threads: int | None = None  # None leaves the process's settings alone
+    checkpoint: Path | None = None  # where a long fit may keep its state
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner(ABC):
+    """A family of models. Its fields, which must be JSON, hold its defaults.
+
+    Inputs pass through the `frontend`, then through a fitted `encoder` if there is one, and
+    reach `train` and the `predictor` as that left them.
+    """
+
+    frontend: Frontend = field(default_factory=Frontend)
+
+    name: ClassVar[str]  # in `families.LEARNERS`, in saved models and in the keys of stored fits
+    encoder: ClassVar[type[Encoder] | None] = None
+    stacks: ClassVar[bool] = False  # `train` takes many trials at once, and not just one
+    prefers_gpu: ClassVar[bool] = False
+    needs_all_cores: ClassVar[bool] = False  # fits run one at a time, not one on each core
+    fit_trials: ClassVar[int] = 1  # how many of `trials` a final model tries
+    fit_members: ClassVar[int] = 5
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """Completes the sentence "Trained ..."."""
+
+    def sized(self, rows: int, effort: int = 1) -> Self:
+        """With the defaults for this many training rows. A final model affords more `effort`."""
+        return self
+
+    def trials(self) -> list[Trial]:
+        """Settings for a final model, the most promising first."""
+        return [Trial(self.name)]
+
+    @abstractmethod
+    def train(
+        self, examples: Examples, trials: Sequence[Trial], seed: int, context: Context
+    ) -> list[Trained]:
+        """Fit each trial, with a `Validator` to keep its history and choose its best epoch."""
+
+    @abstractmethod
+    def predictor(self, weights: Weights) -> Predictor: ...
+
+    def save(self, folder: Path, members: list[Weights]) -> list[Weights]:
+        """Write to a new `folder` what the members share, and return what is left of each."""
+        self.frontend.save(folder)
+        return members
+
+    def to_json(self) -> dict[str, Any]:
+        own = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {"name": self.name, **own, "frontend": self.frontend.to_json()}

@@ -1,1 +1,0 @@
-"""From prepared data to trained, saved and reloaded models."""

@@ -1,1 +1,0 @@
-"""Studies: many fits, and what they add up to."""

@@ -1,0 +1,118 @@
+"""`penex fit`: choose PENEX's settings on validation data, and hand over the model."""
+
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from penex import metrics
+from penex.data import Dataset, Split, load
+from penex.data.splits import make_fit_splits
+from penex.learners.base import Learner
+from penex.learners.ensemble import EnsembleFit, fit_ensemble
+from penex.learners.families import choose_learner
+from penex.learners.model import Model
+from penex.options import Fitting
+from penex.runs.budget import Budget, Clock
+from penex.runs.run import Progress, Run, open_run, request, silent
+from penex.runs.store import delete_store, open_store
+from penex.storage import check_free
+from penex.training.examples import Targets
+from penex.training.objectives import Trial
+
+
+def fit(data: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Model:
+    """Train a classifier with PENEX, tuning it on validation data. Save it in `out`, if given.
+
+    `data` is a path, a DataFrame, an array or a list of texts. The options are those of
+    `penex fit`; for data in memory, `target` may hold the labels themselves.
+    """
+    return run_fit(data, None if out is None else Path(out), Fitting(**options), time.monotonic())
+
+
+def run_fit(
+    data: Any, out: Path | None, options: Fitting, started: float, progress: Progress = silent
+) -> Model:
+    clock = Clock(started, options.time_limit)
+    if out is None:
+        with tempfile.TemporaryDirectory() as scratch:
+            return _fit(data, Path(scratch), None, options, clock, progress)
+    check_free(out := out.expanduser())
+    work = Path(f"{out.resolve()}.unfinished")
+    model = _fit(data, work, out, options, clock, progress)
+    delete_store(work)
+    return model
+
+
+def _fit(
+    data: Any, work: Path, out: Path | None, options: Fitting, clock: Clock, progress: Progress
+) -> Model:
+    dataset = load(data, **options.reading())
+    with open_store(work, request("fit", dataset, options)) as store:
+        learner = choose_learner(dataset.kind, options.model, options.fine_tune)
+        splits = member_splits(dataset, learner.fit_members, options.seed)
+        learner = learner.sized(len(splits[0].train), effort=2)
+        epochs, trials = options.epochs or learner.epochs, options.trials or learner.fit_trials
+        with open_run(store, dataset, options, clock, progress) as run:
+            wished = Budget(epochs, trials, len(splits))
+            budget = run.plan(learner, wished, splits[0], lambda each: each.trials * each.repeats)
+            learner = replace(learner, epochs=budget.epochs)
+            candidates = learner.trials()[: budget.trials]
+            try:
+                fitted = train_model(run, learner, candidates, splits[: budget.repeats])
+            except TimeoutError:
+                raise clock.too_short() from None
+            cuts = budget._replace(repeats=len(fitted.fits)).cut_from(wished)
+            model = as_model(run, fitted, cuts)
+            if out is not None:
+                model.save(out)
+    return model
+
+
+def member_splits(dataset: Dataset, members: int, seed: int) -> list[Split]:
+    """With five members or more, each training row is held out by one of them."""
+    return make_fit_splits(
+        dataset.labels, dataset.groups, dataset.parts, members=members, seed=seed
+    )
+
+
+def train_model(
+    run: Run,
+    learner: Learner,
+    trials: Sequence[Trial],
+    splits: Sequence[Split],
+    targets: Targets | None = None,
+) -> EnsembleFit:
+    """`fit_ensemble` on the run's workers and store. Raises `TimeoutError` if time runs out."""
+    features, runner = run.features(learner.frontend), partial(run.fit, "Training the model")
+    return fit_ensemble(learner, trials, splits, features, targets or run.targets, runner)
+
+
+def as_model(run: Run, fitted: EnsembleFit, notes: Sequence[str] = ()) -> Model:
+    dataset, histories = run.dataset, [fit.history for fit in fitted.fits]
+    about = {
+        "penex": version("penex"),
+        "model": fitted.ensemble.members[0].learner.title,
+        "members": len(histories),
+        "left_out": dataset.origin.left_out,
+        "notes": [*dataset.notes, *notes],
+        "loss": fitted.trial.method,
+        "settings": dict(fitted.trial.settings),
+        "validation": {
+            "accuracy": fmean(each.accuracies[each.best_epoch - 1] for each in histories),
+            "log_loss": fmean(each.best_log_loss for each in histories),
+        },
+    }
+    if len(test := fitted.fits[0].split.test) and run.clock.left() > 0:
+        logits = fitted.out_of_fold(test, run.device)
+        about["test"] = {
+            metric.__name__: metric(dataset.labels[test], logits=logits)
+            for metric in (metrics.accuracy, metrics.log_loss)
+        }
+    return Model(dataset.classes, about, dataset.schema, fitted.ensemble)

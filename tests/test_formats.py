@@ -1,0 +1,62 @@
+"""What the first release stored must open in every later one. Never remake these fixtures."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import penex
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+RESULTS = json.loads((FORMAT_1 / "run" / "results.json").read_bytes())
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
+
+
+def compare(out):
+    options = {"epochs": 2, "trials": 1, "seeds": 1, "label_noise": 0.1}
+    return penex.compare(FORMAT_1 / "data.csv", out=out, **options)
+
+
+def test_a_model_still_gives_its_predictions():
+    expected = pd.read_csv(FORMAT_1 / "expected.csv", keep_default_na=False)
+    predictions = penex.load(FORMAT_1 / "model").predict(expected)
+    pd.testing.assert_frame_equal(predictions, expected[predictions.columns], atol=1e-5)
+
+
+def test_a_finished_run_is_shown_and_its_report_is_made_whole(run):
+    assert compare(run) == RESULTS
+    report = (run / "report.html").read_bytes()
+    assert b"Generalised CE" in report
+    (run / "report.html").write_bytes(report[:-100])
+    compare(run)
+    assert (run / "report.html").read_bytes() == report
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), json.loads((FORMAT_1 / "kinds" / "expected.json").read_bytes()).items()
+)
+def test_every_kind_of_model_gives_the_predictions_that_it_gave_when_trained(
+    kind, expected, tmp_path
+):
+    new = np.random.default_rng(0).integers(256, size=(4, 20, 20, 3), dtype=np.uint8)
+    if kind.endswith(("text", "t5")):
+        new = ["apple pear", "saw axe drill", "fig file", ""]
+    old = penex.load(FORMAT_1 / "kinds" / kind)
+    old.save(tmp_path)
+    for model in old, penex.load(tmp_path):
+        np.testing.assert_allclose(model.predict(new).iloc[:, 1], expected, atol=1e-6)
+
+
+def test_an_unfinished_run_says_that_it_starts_again(run, caplog):
+    (run / "results.json").unlink()
+    old = set((run / "fits").iterdir())
+    assert compare(run)["data"]["rows"] == RESULTS["data"]["rows"]
+    assert "of an earlier penex, so it starts again" in caplog.text
+    assert not old & set((run / "fits").iterdir())
