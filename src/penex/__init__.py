@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from penex.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
-    from penex import baselines, metrics, paper, plots
+    from penex import baselines, metrics, noise, paper, plots
     from penex.learners.model import Model, load
     from penex.loss.dense.functional import is_shared, penex_loss
     from penex.loss.dense.module import PENEXLoss
@@ -29,6 +29,7 @@ __all__ = [
     "linear_penex_loss",
     "load",
     "metrics",
+    "noise",
     "paper",
     "penex_loss",
     "plots",

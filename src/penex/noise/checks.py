@@ -1,0 +1,127 @@
+"""Which rows to check, and what those drawn at random say about all the others.
+
+The random rows are the first of one fixed shuffle. So any number of rounds add up to one random
+sample, which can be recognised from the checked rows alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike, NDArray
+
+from penex.errors import InputError
+from penex.noise.arrays import UNCHECKED, Indices, checked_classes
+
+_SHUFFLE = 20_270_104
+_FEWEST_RANDOM = 5
+# The share of rows drawn at random, and the power of its doubt with which any other is drawn.
+# Until some rows are checked, the errors that the model has learned arouse no doubt.
+_FIRST_ROUND, _LATER_ROUNDS = (0.5, 2.0), (0.2, 5.0)
+
+
+class Choice(NamedTuple):
+    """Rows to check, in an order such that stopping early keeps the mix."""
+
+    rows: Indices
+    random: NDArray[np.bool_]  # which of them were drawn at random
+
+
+class Rate(NamedTuple):
+    """A share of all rows, with its 95% interval, from a random sample of this many."""
+
+    estimate: float
+    low: float
+    high: float
+    rows: int
+
+
+def choose(
+    probabilities: ArrayLike,
+    count: int,
+    *,
+    checked: ArrayLike | None = None,
+    unsure: ArrayLike = (),
+) -> Choice:
+    """The rows that would teach most: some at random, the rest where the true class is in doubt.
+
+    `probabilities` are those of `correct`. Neither the `checked` rows nor the `unsure` ones, which
+    a checker saw and could not tell, are chosen again.
+    """
+    doubt = 1 - np.asarray(probabilities).max(1)
+    if count < 0:
+        raise InputError(f"The number of rows to check cannot be negative; got {count}.")
+    answers = checked_classes(checked, len(doubt))
+    seen = _seen(answers, unsure)
+    share, power = _LATER_ROUNDS if (answers != UNCHECKED).any() else _FIRST_ROUND
+    order = _shuffled(len(doubt))
+    order = order[~seen[order]]
+    count = min(count, len(order))
+    random, rest = np.split(order, [int(np.ceil(share * count))])
+    # Drawing, rather than taking the most doubted, keeps the rows from being all alike.
+    luck = np.random.default_rng(seen.sum()).gumbel(size=len(rest))
+    doubted = rest[
+        np.argsort(-power * np.log(doubt[rest].clip(1e-6)) - luck)[: count - len(random)]
+    ]
+    places = [np.linspace(0, 1, len(part), endpoint=False) for part in (random, doubted)]
+    mixed = np.concatenate(places).argsort(kind="stable")
+    return Choice(np.concatenate([random, doubted])[mixed], mixed < len(random))
+
+
+def random_rows(checked: ArrayLike, *, unsure: ArrayLike = ()) -> Indices:
+    """The random sample that rounds of `choose` have built up, if any.
+
+    It ends where skipped rows would widen an interval more than further answers would narrow it.
+    """
+    answers = checked_classes(checked, np.size(checked))
+    order = _shuffled(len(answers))
+    sizes = np.arange(1, len(order) + 1)
+    skipped = (~_seen(answers, unsure)[order]).cumsum() / sizes
+    size = int(np.argmin(2 / np.sqrt(sizes) + skipped)) + 1
+    return order[: size if size >= _FEWEST_RANDOM and skipped[size - 1] < 0.25 else 0]
+
+
+def wrong_share(labels: ArrayLike, checked: ArrayLike, random: ArrayLike) -> Rate | None:
+    """The share of wrong labels, from the rows `random`. None if none of them has an answer.
+
+    The interval is Clopper and Pearson's, widened to hold whatever the unanswered rows may be.
+    """
+    rate = true_accuracy(labels, checked, random)
+    return rate and Rate(1 - rate.estimate, 1 - rate.high, 1 - rate.low, rate.rows)
+
+
+def true_accuracy(predicted: ArrayLike, checked: ArrayLike, random: ArrayLike) -> Rate | None:
+    """As `wrong_share`, for classes `predicted` out of fold by a model that saw no checks."""
+    predicted, rows = np.asarray(predicted), _row_numbers(random, np.size(checked), "random")
+    if predicted.ndim != 1 or predicted.dtype.kind not in "biu":
+        raise InputError(
+            f"Give one class index for each row; got {predicted.dtype} of shape {predicted.shape}."
+        )
+    answers = checked_classes(checked, len(predicted))[rows]
+    right, missing = int((answers == predicted[rows]).sum()), int((answers == UNCHECKED).sum())
+    if missing == len(rows):
+        return None
+    least, most = (
+        scipy.stats.binomtest(each, len(rows)).proportion_ci() for each in (right, right + missing)
+    )
+    return Rate(right / (len(rows) - missing), float(least.low), float(most.high), len(rows))
+
+
+def _shuffled(rows: int) -> Indices:
+    # Unlike Generator's, RandomState's stream is the same in every version of NumPy.
+    return np.random.RandomState(_SHUFFLE).permutation(rows)
+
+
+def _seen(answers: Indices, unsure: ArrayLike) -> NDArray[np.bool_]:
+    seen = answers != UNCHECKED
+    seen[_row_numbers(unsure, len(answers), "unsure")] = True
+    return seen
+
+
+def _row_numbers(rows: ArrayLike, count: int, name: str) -> Indices:
+    numbers = np.asarray(rows)
+    if numbers.size and (
+        numbers.dtype.kind not in "iu" or not 0 <= numbers.min() <= numbers.max() < count
+    ):
+        raise InputError(f"`{name}` must hold row numbers from 0 to {count - 1}.")
+    return np.unique(numbers).astype(np.intp)
