@@ -41,7 +41,7 @@ def texts(rows=120, seed=0):
     return pd.DataFrame({"text": lines, "label": labels})
 
 
-def text_backbone(folder):
+def text_backbone(folder, family="bert"):
     import transformers
 
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS["fruit"], *WORDS["tool"]]
@@ -50,7 +50,11 @@ def text_backbone(folder):
     config = transformers.BertConfig(
         vocab_size=len(words), num_hidden_layers=1, num_attention_heads=2, **sizes
     )
-    transformers.BertModel(config).save_pretrained(folder)
+    if family == "t5":
+        config = transformers.T5Config(
+            vocab_size=len(words), d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2
+        )
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
     vocabulary = {word: number for number, word in enumerate(words)}
     transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
     return str(folder)

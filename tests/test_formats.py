@@ -1,4 +1,4 @@
-"""What the first release stored must open in every later one. Never remake these fixtures."""
+"""What a release stored must open in every later one. Never remake these fixtures."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ import pytest
 import penex
 
 FORMAT_1 = Path(__file__).parent / "format-1"
+FORMAT_2 = FORMAT_1.with_name("format-2")  # the same models, saved anew
 RESULTS = json.loads((FORMAT_1 / "run" / "results.json").read_bytes())
 
 
@@ -24,9 +25,10 @@ def compare(out):
     return penex.compare(FORMAT_1 / "data.csv", out=out, **options)
 
 
-def test_a_model_still_gives_its_predictions():
+@pytest.mark.parametrize("model", [FORMAT_1 / "model", FORMAT_2 / "table"], ids=["1", "2"])
+def test_a_model_still_gives_its_predictions(model):
     expected = pd.read_csv(FORMAT_1 / "expected.csv", keep_default_na=False)
-    predictions = penex.load(FORMAT_1 / "model").predict(expected)
+    predictions = penex.load(model).predict(expected)
     pd.testing.assert_frame_equal(predictions, expected[predictions.columns], atol=1e-5)
 
 
@@ -50,7 +52,7 @@ def test_every_kind_of_model_gives_the_predictions_that_it_gave_when_trained(
         new = ["apple pear", "saw axe drill", "fig file", ""]
     old = penex.load(FORMAT_1 / "kinds" / kind)
     old.save(tmp_path)
-    for model in old, penex.load(tmp_path):
+    for model in old, penex.load(tmp_path), *map(penex.load, FORMAT_2.glob(kind)):
         np.testing.assert_allclose(model.predict(new).iloc[:, 1], expected, atol=1e-6)
 
 

@@ -13,13 +13,14 @@ from penex.errors import needs_extra
 with needs_extra("sklearn", "penex.sklearn"):
     import pandas as pd
     from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+    from sklearn.utils import Tags, check_consistent_length, check_random_state
     from sklearn.utils._param_validation import Interval, StrOptions
     from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
     from penex.data.splits import Split
+    from penex.data.tables.frames import type_columns
     from penex.learners.ensemble import Ensemble, fit_ensemble
     from penex.learners.mlp import MLP
     from penex.learners.weighting import merge_copies, split_weighted
@@ -29,7 +30,6 @@ from penex.training.objectives import PENEX_GRID, Trial
 
 _AUTO_TRIALS = 4
 _COUNT = Interval(Integral, 1, None, closed="left")
-_NUMBERS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
 class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -65,6 +65,7 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         True
     """
 
+    _schema: Mapping[str, Any] | None
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "alpha": [StrOptions({"auto"}), Interval(Real, -1, None, closed="neither")],
         "hidden_layer_sizes": ["array-like", _COUNT],
@@ -189,33 +190,13 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """Columns by position, each of the type that it had in training."""
         if reset:
-            columns = X.items() if isinstance(X, pd.DataFrame) else ()
-            kinds = (_kind(column) for _, column in columns)
-            self._other_kinds = {place: kind for place, kind in enumerate(kinds) if kind}
-        if not self._other_kinds:
-            return pd.DataFrame(validate_data(self, X, reset=reset, **_NUMBERS))
+            kinds = {each.kind for each in X.dtypes} if isinstance(X, pd.DataFrame) else set()
+            self._all_numbers, self._schema = kinds <= set("biuf"), None
+        if self._all_numbers:
+            numbers = validate_data(
+                self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan"
+            )
+            return pd.DataFrame(numbers)
         validate_data(self, X, reset=reset, skip_check_array=True)
-        frame = pd.DataFrame(X).set_axis(range(self.n_features_in_), axis=1).reset_index(drop=True)
-        for place in frame:
-            kind, column = self._other_kinds.get(place), frame[place]
-            if kind == "category":
-                frame[place] = column.astype("str").astype("category")
-            elif kind == "date":
-                dates = pd.to_datetime(column, utc=True).dt.tz_localize(None)
-                frame[place] = dates.astype("datetime64[us]")
-            else:
-                if column.dtype.kind == "O":
-                    column = column.astype(object).where(column.notna(), np.nan)
-                frame[place] = check_array(column.to_frame(), input_name="X", **_NUMBERS)[:, 0]
+        frame, self._schema = type_columns(pd.DataFrame(X), self._schema)
         return frame
-
-
-def _kind(column: pd.Series) -> str | None:
-    """None for plain numbers. Databases and Arrow hand over numbers and dates as objects."""
-    if column.dtype.kind not in "OUSM":
-        return None
-    held = pd.api.types.infer_dtype(column)
-    if column.dtype.kind == "M" or held in ("date", "datetime"):
-        return "date"
-    numbers = "integer", "floating", "mixed-integer-float", "decimal"
-    return "number" if held in numbers else "category"

@@ -13,6 +13,7 @@ import samples
 
 from penex.cli import main
 from penex.cli.predictions import write_csv
+from penex.cli.text import message
 
 CLASSES = ("=1+1", "<b>, [red]", "-1")
 
@@ -81,6 +82,28 @@ def test_fit_says_what_it_made_of_the_data_in_any_terminal(penex, monkeypatch):
     assert rb"Classes without training rows: '\u732b'" in shown.getvalue()
 
 
+def test_escape_sequences_in_names_reach_the_terminal_as_text(penex, monkeypatch):
+    frame = samples.table(classes=("\x1b[2Ja", "\x9bb", "c")).assign(**{"\x1b]0;title": 1})
+    frame.to_csv("data.csv", index=False)
+    shown = penex("inspect data.csv")[1] + penex("fit data.csv --out m --epochs 1 --trials 1")[1]
+    shown += penex("inspect data.csv --target \x1b[31m")[0]
+    (terminal := io.BytesIO()).isatty = lambda: True
+    write_csv([pd.DataFrame({"prediction": ["\x1b[2Ja"], "p_\x1b[2Ja": [1.0]})], terminal)
+    shown += terminal.getvalue().decode()
+    assert r"\x1b[2Ja" in shown
+    assert not {"\x1b", "\x9b"} & set(shown)
+
+
+def test_options_are_shown_as_flags():
+    said = message("pass `date_order=dmy` or `fine_tune`, not `price`")
+    assert said == "pass --date-order dmy or --fine-tune, not `price`"
+
+
+def test_an_unforeseen_error_gets_one_line_too(penex, monkeypatch):
+    monkeypatch.setattr("penex.workflows.inspect.describe", lambda dataset: 1 / 0)
+    assert "unexpected ZeroDivisionError" in penex("inspect data.csv")[0]
+
+
 @pytest.mark.parametrize("name", ["plain.png", "a,b.png", 'q".png', "a;=1.png", "é.png"])
 def test_file_names_survive_the_csv(name):
     frames = [
@@ -107,9 +130,9 @@ def test_file_names_survive_the_csv(name):
     ],
 )
 def test_a_mistake_gets_one_line(penex, tmp_path, line, cause):
-    message, shown = penex(line)
-    assert cause in message
-    assert "\n" not in message
+    said, shown = penex(line)
+    assert cause in said
+    assert "\n" not in said
     assert not shown
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["data.csv"]
 
@@ -167,8 +190,8 @@ def test_of_two_fits_into_one_folder_one_is_refused_and_the_model_is_whole(penex
     command = [sys.executable, "-m", "penex", "fit", "data.csv", "--out", "model", "--workers", "1"]
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     runs = [subprocess.Popen([*command, "--epochs", "4", "--trials", "1"], **options) for _ in "ab"]
-    (won, _), (lost, message) = sorted((run.wait(), run.communicate()[1]) for run in runs)
+    (won, _), (lost, said) = sorted((run.wait(), run.communicate()[1]) for run in runs)
     assert (won, lost) == (0, 1)
-    assert "Another penex is using" in message or "already exists" in message
+    assert "Another penex is using" in said or "already exists" in said
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data.csv", "model"]
     assert len(penex("predict model data.csv")[1].splitlines()) == 301

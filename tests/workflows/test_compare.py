@@ -2,6 +2,7 @@ import json
 import math
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,16 @@ from filelock import FileLock
 from samples import QUICK
 
 import penex
+from penex.data import load
+from penex.data.splits import make_splits
+from penex.learners.mlp import MLP
+from penex.learners.tasks import Task
+from penex.options import Computing
 from penex.runs.budget import Budget, Clock, shrink
+from penex.runs.run import open_run
+from penex.runs.store import open_store
+from penex.storage import read_arrays
+from penex.training.objectives import Trial
 
 OPTIONS = QUICK | {"seeds": 2}
 
@@ -138,6 +148,27 @@ def test_a_noisy_study_of_images_flags_its_own_noise_and_saves_no_model(tmp_path
     assert results["splits"] == [{"fold": 0, "seed": 0, "train": 48, "validation": 12, "test": 20}]
     assert results["suspects"][0]["added_noise"]
     assert not (tmp_path / "run" / "model").exists()
+
+
+def test_a_new_loss_leaves_the_stored_fits_of_the_others_valid(finished, tmp_path):
+    out, data = shutil.copytree(finished[1], tmp_path / "run"), load(samples.table())
+    split = make_splits(data.labels, data.groups, data.parts, seeds=1)[0]
+    learner = replace(MLP().sized(len(split.train)), epochs=OPTIONS["epochs"])
+    old, new = (Trial("focal", {"learning_rate": 0.01, "gamma": gamma}) for gamma in (2, 2.5))
+    before = snapshot(out / "fits")
+    with open_store(out, {}) as store, open_run(store, data, Computing()) as run:
+        run.fit("", [Task(learner, run.targets, split, (new, old), "history")])
+    (added,) = snapshot(out / "fits").keys() - before
+    assert len(read_arrays(added)[0]) == 1
+
+
+def test_the_boosted_trees_are_left_out_for_many_classes(tmp_path, caplog):
+    x = np.random.default_rng(0).normal(size=(1010, 2))
+    labels = [f"c{n % 101}" for n in range(1010)]
+    options = {"epochs": 1, "trials": 1, "seeds": 1, "label_noise": 0.1}
+    assert not penex.compare(x, target=labels, out=tmp_path, **options)["references"]
+    assert "past 100 classes" in caplog.text
+    assert "they show 25 rows of your data" in caplog.text
 
 
 def test_a_time_limit_shrinks_all_budgets_alike(tmp_path):

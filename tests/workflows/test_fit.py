@@ -10,6 +10,8 @@ import torch
 from samples import QUICK
 
 import penex
+from penex.options import Fitting
+from penex.workflows.fit import run_fit
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +77,24 @@ def test_an_empty_folder_is_filled_where_it_stands(saved, tmp_path, monkeypatch,
     assert penex.load(name).about == saved[0].about
 
 
+def test_python_callers_are_told_what_was_left_out_and_what_the_model_holds(tmp_path, caplog):
+    penex.fit(samples.table(), out=tmp_path / "model", epochs=1, trials=1)
+    assert "Left out 'split'" in caplog.text
+    assert "the common values of your data's categories" in caplog.text
+
+
+def test_finishing_leaves_the_users_files_in_the_work_folder(tmp_path):
+    work = tmp_path / "model.unfinished"
+    mine = [work / "notes.txt", work / "fits" / "mine.safetensors", work / "cache" / "mine.npy"]
+
+    def drop_files_in(stage, done, total):
+        for path in mine if done else ():
+            path.write_text("mine")
+
+    run_fit(samples.table(), tmp_path / "model", Fitting(epochs=1, trials=1), 0, drop_files_in)
+    assert set(filter(Path.is_file, work.rglob("*"))) == set(mine)
+
+
 def test_options_may_be_numpy_numbers():
     model = penex.fit(samples.table(), seed=np.int64(3), epochs=np.int32(1), trials=1)
     assert model.about["members"] == 5
@@ -135,8 +155,9 @@ def test_image_folders(tmp_path, kind):
 
 
 @pytest.mark.parametrize("fine_tune", [False, True])
-def test_text(tmp_path, fine_tune):
-    backbone = samples.text_backbone(tmp_path / "backbone")
+@pytest.mark.parametrize("family", ["bert", "t5"])
+def test_text(tmp_path, family, fine_tune):
+    backbone = samples.text_backbone(tmp_path / "backbone", family)
     options = {
         "model": backbone,
         "fine_tune": fine_tune,
@@ -152,7 +173,9 @@ def test_text(tmp_path, fine_tune):
     predictions = penex.load(tmp_path / "model").predict([*new["text"], "", "plum " * 500])
     assert torch.equal(state, torch.get_rng_state())
     pd.testing.assert_frame_equal(predictions[:40], model.predict(new), atol=1e-4)
-    if not fine_tune:  # a random backbone learns too slowly at a pretrained one's rate
+    if (
+        family == "bert" and not fine_tune
+    ):  # a random backbone learns too slowly at a pretrained one's rate
         assert (predictions["prediction"][:40] == new["label"]).mean() > 0.9
     assert ("fine-tuned" if fine_tune else "frozen") in model.about["model"]
 

@@ -36,6 +36,11 @@ def main() -> None:
         sys.exit(message(f"penex: {where}{error.strerror or error}.{advice}"))
     except MemoryError:
         sys.exit("penex: out of memory; use fewer rows, columns or --workers.")
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        sys.exit(message(f"penex: unexpected {cause} (set PYTHONDEVMODE=1 for the details)."))
     except KeyboardInterrupt:
         print(f"\npenex: interrupted.{resumes}", file=sys.stderr)
         sys.exit(130)

@@ -61,7 +61,7 @@ def make_app(started: float) -> App:
 
         with display.progress() as progress:
             model = run_fit(data, out, options or Fitting(), started, progress)
-        display.model(model.about, out)
+        display.model(model, out)
 
     @app.command
     def predict(

@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from penex.cli.text import escaped, message
+from penex.workflows import notes
 
 _ROWS_SHOWN = 40
 
@@ -70,7 +71,7 @@ def description(data: Mapping[str, Any]) -> None:
     for headers, rows in sections:
         if rows:
             console.print(_table(headers, rows))
-    _print_notes(console, data)
+    _say(console, notes.on_reading({**data, "left_out": {}}))
 
 
 def comparison(results: Mapping[str, Any], out: Path) -> None:
@@ -83,7 +84,7 @@ def comparison(results: Mapping[str, Any], out: Path) -> None:
     if size := settings["train_size"]:
         console.print(f"Training and validation used {size:,} rows.")
     console.print(f"Model: {settings['model']}.")
-    _say_how_it_was_read(console, data)
+    _say(console, notes.on_reading(data))
     print_results(results, console)
     console.print(
         f"\nReport:  {out / 'report.html'}\nResults: {out / 'results.json'}", soft_wrap=True
@@ -94,16 +95,17 @@ def comparison(results: Mapping[str, Any], out: Path) -> None:
         console.print(f"Its loss is the one that did best on validation data: {loss}.")
     else:
         console.print("Model:   none is saved from this study; penex fit makes one.")
+    _say(console, notes.on_comparison(results, out))
 
 
-def model(about: Mapping[str, Any], out: Path) -> None:
-    console = terminal()
+def model(trained: Any, out: Path) -> None:
+    console, about = terminal(), trained.about
     settings = ", ".join(
         f"{name.replace('_', ' ')} {value:g}" for name, value in about["settings"].items()
     )
     copies = f", {about['members']} times over" if about["members"] > 1 else ""
     console.print(f"\nTrained {about['model']}{copies}, with {settings}.")
-    _say_how_it_was_read(console, about)
+    _say(console, notes.on_reading(about))
     for part, rows in [
         ("validation", "the validation rows that chose these settings"),
         ("test", "your test rows"),
@@ -112,19 +114,12 @@ def model(about: Mapping[str, Any], out: Path) -> None:
             accuracy, log_loss = scores["accuracy"], scores["log_loss"]
             console.print(f"On {rows}: accuracy {accuracy:.3f}, log loss {log_loss:.3f}.")
     _say_how_to_predict(console, out)
+    _say(console, notes.on_model(trained.schema["columns"], out))
 
 
-def _say_how_it_was_read(console: Console, data: Mapping[str, Any]) -> None:
-    if data["left_out"]:
-        console.print(_table(("Left out", "Why"), data["left_out"]))
-    _print_notes(console, data)
-
-
-def _print_notes(console: Console, data: Mapping[str, Any]) -> None:
-    if duplicates := data.get("duplicates"):
-        console.print(f"{duplicates:,} rows are duplicates; no split separates them.")
-    for note in data["notes"]:
-        console.print(message(note))
+def _say(console: Console, lines: list[str]) -> None:
+    for line in lines:
+        console.print(message(line))
 
 
 def _say_how_to_predict(console: Console, folder: Path) -> None:

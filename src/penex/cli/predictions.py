@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from penex.cli.text import escaped
+
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)$"
 _NEEDS_QUOTES = r"""[",;\t\r\n]"""  # some spreadsheets split cells at semicolons or tabs
@@ -17,6 +19,8 @@ _DECIMALS = 6
 
 def write_csv(frames: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
     for place, frame in enumerate(frames):
+        if file.isatty():  # a file or a pipe gets names exactly as they were written
+            frame = frame.rename(columns=escaped).map(lambda c: escaped(c) if type(c) is str else c)
         table = pa.Table.from_pandas(frame.round(_DECIMALS), preserve_index=False)
         texts = [name for name in table.column_names if not pa.types.is_floating(table[name].type)]
         for name in texts:

@@ -147,8 +147,10 @@ def load(name: str, tokens: int) -> Backbone:
 
 def load_copy(folder: Path, tokens: int) -> Backbone:
     """Load a saved model's own copy, and nothing from elsewhere."""
-    # Transformers would take a missing folder for a name, and follow an adapter to its base model.
-    if not (folder / "config.json").is_file() or (folder / "adapter_config.json").exists():
+    # Transformers would take a missing folder for a name, and follow an adapter or an index of
+    # shards to wherever it points.
+    pointers = [*folder.glob("adapter_config.json"), *folder.glob("*.index.json")]
+    if pointers or not (folder / "config.json").is_file():
         raise ValueError(f"{folder.name} does not hold a whole pretrained network")
     return _load(str(folder), tokens, local_files_only=True)
 

@@ -28,6 +28,7 @@ from penex.runs.store import Store, open_store
 from penex.storage import digest, new_file, write_json
 from penex.training.devices import choose_device
 from penex.training.objectives import COMPARED, OBJECTIVES, Trial
+from penex.workflows import notes
 from penex.workflows.finals import Finals, run_reference
 from penex.workflows.fit import as_model, member_splits, train_model
 from penex.workflows.tuning import one_of_each_fold, search
@@ -43,9 +44,11 @@ def compare(
     `data` is a path, a DataFrame, an array or a list of texts. The options are those of
     `penex compare`; for data in memory, `target` may hold the labels themselves.
     """
-    return run_comparison(
-        data, None if out is None else Path(out), Comparing(**options), time.monotonic()
-    )[0]
+    folder = None if out is None else Path(out)
+    results, folder = run_comparison(data, folder, Comparing(**options), time.monotonic())
+    notes.log(notes.on_reading(results["data"]) + results["settings"].get("notes", []))
+    notes.log(results["verdict"]["caveats"] + notes.on_comparison(results, folder))
+    return results
 
 
 def run_comparison(
@@ -121,7 +124,7 @@ def _measure(
 
     each_loss = sum(fit.trial.method == best and fit.split.fold == 0 for fit in tried)
     spent = Budget(budget.epochs, each_loss, len(finals.splits))
-    notes = {
+    remarks = {
         "Time ran out before the model was trained; penex fit makes one.": members and not saved,
         "Time ran out before the boosted trees were trained.": not all(trees.values()),
         f"The boosted trees are left out: past {MOST_CLASSES} classes, they take too long.": (
@@ -142,7 +145,7 @@ def _measure(
         "train_size": options.train_size,
         "label_noise": options.label_noise or 0.0,
         "seconds": round(clock.elapsed(), 1),
-        "notes": spent.cut_from(wished) + [note for note, applies in notes.items() if applies],
+        "notes": spent.cut_from(wished) + [note for note, applies in remarks.items() if applies],
     }
     beliefs = [(f.split, f.scores["beliefs"]) for f in finals.chosen(best) if "beliefs" in f.scores]
     return Outcome(

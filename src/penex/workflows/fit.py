@@ -25,6 +25,7 @@ from penex.runs.store import delete_store, open_store
 from penex.storage import check_free
 from penex.training.examples import Targets
 from penex.training.objectives import Trial
+from penex.workflows import notes
 
 
 def fit(data: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Model:
@@ -33,7 +34,11 @@ def fit(data: Any, *, out: str | os.PathLike[str] | None = None, **options: Any)
     `data` is a path, a DataFrame, an array or a list of texts. The options are those of
     `penex fit`; for data in memory, `target` may hold the labels themselves.
     """
-    return run_fit(data, None if out is None else Path(out), Fitting(**options), time.monotonic())
+    folder = None if out is None else Path(out)
+    model = run_fit(data, folder, Fitting(**options), time.monotonic())
+    notes.log(notes.on_reading(model.about))
+    notes.log(notes.on_model(model.schema["columns"], folder) if folder else [])
+    return model
 
 
 def run_fit(
@@ -94,14 +99,14 @@ def train_model(
     return fit_ensemble(learner, trials, splits, features, targets or run.targets, runner)
 
 
-def as_model(run: Run, fitted: EnsembleFit, notes: Sequence[str] = ()) -> Model:
+def as_model(run: Run, fitted: EnsembleFit, remarks: Sequence[str] = ()) -> Model:
     dataset, histories = run.dataset, [fit.history for fit in fitted.fits]
     about = {
         "penex": version("penex"),
         "model": fitted.ensemble.members[0].learner.title,
         "members": len(histories),
         "left_out": dataset.origin.left_out,
-        "notes": [*dataset.notes, *notes],
+        "notes": [*dataset.notes, *remarks],
         "loss": fitted.trial.method,
         "settings": dict(fitted.trial.settings),
         "validation": {
