@@ -72,7 +72,7 @@ def measure(path, work, options):
         for noise, splits in by_noise.items():
             target = dataset.labels[splits[0].test]
             tried = search(run, learner, splits, TRIALS)
-            for fit in Finals.run(run, learner, splits, tried).evaluations():
+            for fit in Finals.run(run, learner, splits, tried).evaluations(noisy_test=False):
                 if fit.protocol == "early_stopped":
                     scores = {
                         metric.__name__: round(metric(target, logits=fit.test_logits), 4)

@@ -73,6 +73,8 @@ class Fitting(Computing, Reading):
     """Settings to try for each loss."""
     epochs: int | None = None
     """Passes over the training rows. By default this depends on their number."""
+    wrong_share: float | None = None
+    """The share of labels that are wrong at random, such as 0.1 or 0. By default, estimated."""
     seed: int = 0
     """Fixes the splits, initial weights and batch order."""
     time_limit: float | None = None

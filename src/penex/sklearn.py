@@ -13,17 +13,22 @@ from penex.errors import needs_extra
 with needs_extra("sklearn", "penex.sklearn"):
     import pandas as pd
     from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils import Tags, check_consistent_length, check_random_state
+    from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
     from sklearn.utils._param_validation import Interval, StrOptions
     from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+    from penex.data.dataset import Indices
+    from penex.data.grouping import COPIES_BY_NATURE, row_hashes
     from penex.data.splits import Split
     from penex.data.tables.frames import type_columns
+    from penex.learners import judging
     from penex.learners.ensemble import Ensemble, fit_ensemble
     from penex.learners.mlp import MLP
     from penex.learners.weighting import merge_copies, split_weighted
+    from penex.noise import Correction
+    from penex.noise.arrays import check_share
 
 from penex.training.examples import Targets
 from penex.training.objectives import PENEX_GRID, Trial
@@ -50,11 +55,15 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         early_stopping: If False, every member trains on all rows for all epochs, uncalibrated,
             and `alpha` must be a number.
         class_weight: "balanced", or a weight for each label.
+        wrong_share: The share of labels that are wrong at random, if you know it. By default it is
+            estimated, so that probabilities are of the true class. 0 trusts the labels.
         random_state: Fixes the splits, initial weights and batch order.
 
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.
         alpha_: The alpha in use.
+        wrong_share_: The share of wrong labels. Unless it was stated or rows were checked, it is
+            a lower bound.
         n_iter_: The most epochs that a member trained for.
 
     Example:
@@ -76,6 +85,7 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         "dropout": [Interval(Real, 0, 1, closed="left")],
         "early_stopping": ["boolean"],
         "class_weight": [StrOptions({"balanced"}), dict, None],
+        "wrong_share": [Interval(Real, 0, 1, closed="left"), None],
         "random_state": ["random_state"],
     }
 
@@ -91,6 +101,7 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         dropout: float = MLP.dropout,
         early_stopping: bool = True,
         class_weight: Mapping[Any, float] | str | None = None,
+        wrong_share: float | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.alpha = alpha
@@ -102,10 +113,21 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.dropout = dropout
         self.early_stopping = early_stopping
         self.class_weight = class_weight
+        self.wrong_share = wrong_share
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Train. A row's weight acts as its number of copies."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        checked: ArrayLike | None = None,
+    ) -> Self:
+        """Train. A row's weight acts as its number of copies.
+
+        `checked` has the true label of each row that someone has checked, and None or NaN for the
+        others. The pattern of the errors is learned from them, and all labels are corrected.
+        """
         self._validate_params()
         if self.alpha == "auto" and not self.early_stopping:
             raise ValueError(
@@ -118,9 +140,14 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class; a classifier needs at least two")
+        check_share(self.wrong_share or 0, len(self.classes_))
 
-        examples = merge_copies(frame, labels, self._weights(y, labels, sample_weight))
         seed = check_random_state(self.random_state).randint(2**30)
+        correction = self._correct(frame, labels, checked, sample_weight, seed)
+        if correction:
+            labels = correction.suggestions
+        weights = self._weights(self.classes_[labels], labels, sample_weight)
+        examples = merge_copies(frame, labels, weights)
         if self.early_stopping:
             examples, splits = split_weighted(examples, self.n_members, seed)
         else:
@@ -128,7 +155,11 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             splits = [
                 Split(0, seed + n, rows, rows[:0], rows[:0], labels) for n in range(self.n_members)
             ]
-        self._train(frame.iloc[examples["row"]], examples["weight"].to_numpy(), splits)
+        soft: Any = correction and correction.probabilities[examples["row"]]
+        targets = Targets(len(self.classes_), examples["weight"].to_numpy(), soft, self.wrong_share)
+        self._train(frame.iloc[examples["row"]], targets, splits)
+        if correction:
+            self.wrong_share_ = float(correction.p_wrong[weights > 0].mean())
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
@@ -144,13 +175,39 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _train(
-        self, frame: pd.DataFrame, weights: NDArray[np.float64], splits: list[Split]
-    ) -> None:
+    def _correct(
+        self, frame: pd.DataFrame, labels: Indices, checked: Any, sample_weight: Any, seed: int
+    ) -> Correction | None:
+        if checked is None:
+            return None
+        check_consistent_length(labels, checked)
+        cells = pd.Series(column_or_1d(np.asarray(checked, object)), dtype=object)
+        answers = pd.Index(self.classes_.tolist(), object).get_indexer(cells)
+        if len(unknown := cells[(answers < 0) & cells.notna()]):
+            raise ValueError(
+                f"checked holds {unknown.iloc[0]!r}, which is not a class of y; "
+                "use None or NaN for a row that was not checked"
+            )
+        rows = np.flatnonzero(_check_sample_weight(sample_weight, labels) > 0)
+        if (answers[rows] < 0).all():
+            return None
+        groups = pd.factorize(row_hashes(frame := frame.iloc[rows]))[0]
+        if len(rows) > COPIES_BY_NATURE * (groups.max() + 1):
+            groups = np.arange(len(rows))
+        splits = judging.judging_splits(labels[rows], groups, seed=seed)
+        learner, trials = self._learner(len(splits[0].train)), self._trials()[: judging.TRIALS]
+        fitted = fit_ensemble(learner, trials, splits, frame, Targets(len(self.classes_)))
+        found = judging.judge(fitted, np.arange(len(rows)), answers[rows])
+        return found.among(labels, rows)
+
+    def _trials(self) -> list[Trial]:
         grid = PENEX_GRID[:_AUTO_TRIALS] if self.alpha == "auto" else [{"alpha": float(self.alpha)}]
-        trials = [Trial.penex(learning_rate=self.learning_rate, **settings) for settings in grid]
-        learner, targets = self._learner(len(splits[0].train)), Targets(len(self.classes_), weights)
-        fitted = fit_ensemble(learner, trials, splits, frame, targets)
+        return [Trial.penex(learning_rate=self.learning_rate, **settings) for settings in grid]
+
+    def _train(self, frame: pd.DataFrame, targets: Targets, splits: list[Split]) -> None:
+        learner = self._learner(len(splits[0].train))
+        fitted = fit_ensemble(learner, self._trials(), splits, frame, targets)
+        self.wrong_share_ = fitted.wrong_share
         self.alpha_ = fitted.trial.settings["alpha"]
         self.n_iter_ = max(len(fit.history.log_losses) for fit in fitted.fits)
         # In float64, so that a row's prediction does not depend on its batch.

@@ -43,7 +43,9 @@ class Linear(Learner):
 
 def fit(learner, data, members=5):
     splits = make_fit_splits(data.labels, data.groups, data.parts, members=members)
-    return fit_ensemble(learner, learner.trials()[:2], splits, data.inputs, Targets(3))
+    return fit_ensemble(
+        learner, learner.trials()[:2], splits, data.inputs, Targets(3, wrong_share=0)
+    )
 
 
 def test_another_family_is_tuned_blended_saved_and_loaded(tmp_path, monkeypatch):

@@ -30,7 +30,9 @@ def penex(rate, alpha=0.1):
 @pytest.fixture(scope="module")
 def examples():
     x, y = make_classification(200, 8, n_informative=5, n_classes=3, random_state=0)
-    return Examples(x.astype("float32"), y, Targets(3), np.arange(150), np.arange(150, 200))
+    return Examples(
+        x.astype("float32"), y, Targets(3, wrong_share=0), np.arange(150), np.arange(150, 200)
+    )
 
 
 def test_a_stack_trains_each_member_as_if_alone(examples):
@@ -91,7 +93,7 @@ def test_rows_are_drawn_as_often_as_their_weights_say(weights, seed):
     weights = np.array(weights)
     rows = np.arange(len(weights))
     examples = Examples(None, rows, Targets(2, weights), rows, rows)
-    drawn = examples.draw(rows, np.random.default_rng(seed))
+    drawn = examples.targets.draw(rows, np.random.default_rng(seed))
     counts = np.bincount(drawn, minlength=len(weights))
     assert np.abs(counts - weights / weights.mean()).max() < 1
 

@@ -1,7 +1,7 @@
 """The one way to fit an ensemble, for the estimator, `fit` and `compare`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -14,6 +14,7 @@ from penex.data.splits import Split
 from penex.errors import InputError
 from penex.learners.base import Encoder, Learner, Predictor
 from penex.learners.tasks import Features, Fit, Task, pieces, softmax
+from penex.noise.floor import fit_floor
 from penex.training.examples import Rows, Targets, Weights
 from penex.training.objectives import Trial
 
@@ -70,6 +71,7 @@ class EnsembleFit:
     fits: list[Fit]  # one for each member
     features: Features
     classes: int
+    wrong_share: float = 0.0  # of the validation labels, as stated or as the noise floor found
 
     @property
     def trial(self) -> Trial:
@@ -95,6 +97,20 @@ class EnsembleFit:
                 votes[places] += 1
         total /= votes.clip(min=1)
         return total
+
+    def with_floor(self, targets: Targets) -> "EnsembleFit":
+        """Calibrated to the true class, by one floor for all the members' validation rows."""
+        rows = np.unique(np.concatenate([fit.split.validation for fit in self.fits]))
+        if not (targets.has_floor and len(rows)):
+            return self
+        rows = targets.draw(rows, np.random.default_rng(0))
+        labels = self.fits[0].split.labels[rows]
+        floor = fit_floor(labels, logits=self.out_of_fold(rows), share=targets.wrong_share)
+        members = [
+            replace(member, temperature=member.temperature * floor.temperature)
+            for member in self.ensemble.members
+        ]
+        return replace(self, ensemble=Ensemble(members), wrong_share=floor.share)
 
     @cached_property
     def _unseen(self) -> list[NDArray[np.bool_]]:
@@ -137,7 +153,7 @@ def fit_ensemble(
         )
         for fit in chosen
     ]
-    return EnsembleFit(Ensemble(members), chosen, features, targets.classes)
+    return EnsembleFit(Ensemble(members), chosen, features, targets.classes).with_floor(targets)
 
 
 def _run_here(task: Task, features: Features) -> list[Fit]:

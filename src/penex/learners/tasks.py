@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from penex.data.splits import Split
 from penex.learners.base import Context, Encoder, Learner
+from penex.noise.floor import fit_floor
 from penex.storage import digest
 from penex.training.examples import Examples, Rows, Targets, Weights
 from penex.training.objectives import Trial
@@ -75,6 +76,7 @@ class Task:
             if self.output == "model":
                 kept = {"encoder": encoder and encoder.to_json(), "weights": trained.best or {}}
             elif self.output != "history":
+                self._add_floor(trial, trained, examples, context.device)
                 kept = {"scores": self._scores(trial, trained, examples, test, context.device)}
             return Fit(self.split, trial, trained.history, **kept)
 
@@ -94,6 +96,19 @@ class Task:
         encoder = self.learner.encoder.fit(frame.iloc[: len(train)])
         labelled = encoder.transform(frame), split.labels[rows], self.targets.take(rows)
         return encoder, Examples(*labelled, train, validation), test
+
+    def _add_floor(
+        self, trial: Trial, trained: Trained, examples: Examples, device: str | None
+    ) -> None:
+        """Calibrate a fit that is scored alone. An ensemble's members share one floor."""
+        if trained.best is None or not self.targets.has_floor:
+            return
+        predict, rows = self.learner.predictor(trained.best), examples.validation
+        logits = np.concatenate([predict(examples.features[part], device) for part in pieces(rows)])
+        floor = fit_floor(
+            examples.labels[rows], logits=logits * trial.logit_scale, share=self.targets.wrong_share
+        )
+        trained.history.temperature, trained.history.wrong_share = floor.temperature, floor.share
 
     def _scores(
         self, trial: Trial, trained: Trained, examples: Examples, test: Rows, device: str | None

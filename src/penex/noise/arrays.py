@@ -45,7 +45,7 @@ def check_share(share: float, classes: int) -> None:
     if not 0 <= share < limit:
         raise InputError(
             f"With {classes} classes, the share of wrong labels must be at least 0 and below "
-            f"{limit:.2g}; got {share:g}."
+            f"{limit:.3g}, such as 0.1 for a tenth; got {share:g}."
         )
 
 

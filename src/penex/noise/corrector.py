@@ -52,6 +52,12 @@ class Correction:
     def suggestions(self) -> Indices:
         return self.probabilities.argmax(1)
 
+    def among(self, labels: Indices, rows: Indices) -> "Correction":
+        """Extended from these `rows` of `labels` to all. The other rows keep their labels."""
+        whole = Correction(one_hot(labels, self.probabilities.shape[1]), np.zeros(len(labels)))
+        whole.probabilities[rows], whole.p_wrong[rows] = self.probabilities, self.p_wrong
+        return whole
+
 
 def correct(
     labels: ArrayLike,

@@ -82,6 +82,15 @@ def floor_log_loss(labels: Indices, logits: Floats, share: float | None = None) 
     return -likelihood.max((-2, -1)) / len(rows)
 
 
+def with_noise(logits: Floats, share: float) -> Floats:
+    """From logits of the true class to those of a label, of which `share` are wrong at random."""
+    if not share:
+        return logits
+    classes = logits.shape[-1]
+    eta = share / (1 - 1 / classes)
+    return np.log((1 - eta) * softmax(logits) + eta / classes)
+
+
 def _etas(grid: Floats, share: float | None, classes: int) -> Floats:
     return grid if share is None else np.array([share / (1 - 1 / classes)])
 

@@ -15,6 +15,7 @@ from penex.data.dataset import Indices
 from penex.learners.frontends import Frontend
 from penex.learners.network import Network
 from penex.learners.tasks import Features, Fit, Task
+from penex.noise.arrays import check_share
 from penex.options import Computing, Fitting
 from penex.runs import cache
 from penex.runs.budget import Budget, Clock, pace, shrink
@@ -45,12 +46,13 @@ class Run:
     workers: LocalWorkers | ClusterWorkers
     clock: Clock
     progress: Progress
+    wrong_share: float | None = 0.0
     _files: dict[Any, Path] = field(default_factory=dict)
 
     @property
     def targets(self) -> Targets:
-        """The given labels, and nothing more."""
-        return Targets(len(self.dataset.classes))
+        """The given labels, and what the user says of them."""
+        return Targets(len(self.dataset.classes), wrong_share=self.wrong_share)
 
     def features(self, frontend: Frontend) -> Features:
         return cache.read_features(self._features_file(frontend))
@@ -158,13 +160,16 @@ def open_run(
 
     They are deleted when the run ends well, unless a later one is to use them.
     """
+    # A reproduction keeps to plain temperature scaling.
+    share = options.wrong_share if isinstance(options, Fitting) else 0.0
+    check_share(share or 0, len(dataset.classes))
     store.update()
     needed = np.full(len(dataset.labels), splits is None)
     for split in splits or ():
         needed[split.train] = needed[split.validation] = needed[split.test] = True
     with open_workers(options) as workers:
         rows = np.flatnonzero(needed)
-        yield Run(dataset, rows, options.device, store, workers, clock or Clock(), progress)
+        yield Run(dataset, rows, options.device, store, workers, clock or Clock(), progress, share)
     if not keep_features:
         store.clear_cache()
 

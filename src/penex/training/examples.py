@@ -17,6 +17,20 @@ class Targets:
     classes: int
     weights: NDArray[np.float64] | None = None  # rows count in proportion to these
     soft: NDArray[np.float32] | None = None  # class probabilities, to use in place of the labels
+    wrong_share: float | None = None  # of the labels, if known; 0 turns the noise floor off
+
+    @property
+    def has_floor(self) -> bool:
+        """Whether calibration allows for wrong labels. Soft targets are corrected already."""
+        return self.soft is None and self.wrong_share != 0
+
+    def draw(self, rows: Rows, random: np.random.Generator) -> Rows:
+        """Resample `rows` by weight: each appears within one of its expected count."""
+        if self.weights is None:
+            return rows
+        ends = self.weights[rows].cumsum()
+        points = (np.arange(len(rows)) + random.random()) * (ends[-1] / len(rows))
+        return rows[ends[:-1].searchsorted(points, "right")]
 
     def take(self, rows: Rows) -> "Targets":
         arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
@@ -31,11 +45,3 @@ class Examples:
     targets: Targets
     train: Rows
     validation: Rows  # without any, the last epoch is kept, uncalibrated
-
-    def draw(self, rows: Rows, random: np.random.Generator) -> Rows:
-        """Resample `rows` by weight: each appears within one of its expected count."""
-        if self.targets.weights is None:
-            return rows
-        ends = self.targets.weights[rows].cumsum()
-        points = (np.arange(len(rows)) + random.random()) * (ends[-1] / len(rows))
-        return rows[ends[:-1].searchsorted(points, "right")]

@@ -92,7 +92,7 @@ class _Trainer:
         targets = examples.labels if examples.targets.soft is None else examples.targets.soft
         stride = math.ceil(self.optimizer.steps / _SAMPLED_STEPS)
         self.network.train()
-        shuffled = self.random.permutation(examples.draw(examples.train, self.random))
+        shuffled = self.random.permutation(examples.targets.draw(examples.train, self.random))
         for rows in np.array_split(shuffled, self.batches):
             logits = self.network(_tensor(examples.features[rows], self.device)).unbind()
             target, numbers = _tensor(targets[rows], self.device), _tensor(rows, self.device)

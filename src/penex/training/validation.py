@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penex import metrics
+from penex.noise.floor import floor_log_loss
 from penex.training.examples import Examples
 
 _DIVERGED_LOGIT = 1e4
+_NEWTON_STEPS = 6
 
 
 @dataclass
@@ -24,6 +26,7 @@ class History:
     best_epoch: int = 0
     best_log_loss: float = math.inf
     temperature: float = 1.0
+    wrong_share: float = 0.0  # that the noise floor found; see `Task`
     diverged_at: int | None = None
 
     @property
@@ -38,12 +41,10 @@ class Validator:
         self.stops_early = len(examples.validation) > 0
         # Without validation rows, a few training rows serve to notice divergence.
         rows = examples.validation if self.stops_early else examples.train[:16]
-        self.rows = examples.draw(rows, random)
-        self.labels = examples.labels[self.rows]
-        if (soft := examples.targets.soft) is not None:
-            # Labels drawn from soft targets give their log loss in expectation.
-            ends = soft[self.rows].cumsum(1)
-            self.labels = (ends < random.random((len(ends), 1)) * ends[:, -1:]).sum(1)
+        self.rows = examples.targets.draw(rows, random)
+        self.targets = examples.targets.take(self.rows)
+        soft = self.targets.soft
+        self.labels = examples.labels[self.rows] if soft is None else soft.argmax(1)
 
     def record(self, histories: Sequence[History], epoch: int, logits: NDArray[Any]) -> None:
         """Add logits of shape (fits, rows, classes). A fit that improved gets `best_epoch`."""
@@ -69,10 +70,30 @@ class Validator:
                 history.temperature = float(temperatures[place])
 
     def _calibrate(self, logits: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Each fit's best temperature, and its log loss there."""
+        """Each fit's best temperature for the targets, and its log loss once calibrated."""
         temperatures = metrics.fit_temperature(self.labels, logits=logits)
         scaled = logits / temperatures[:, None, None]
+        if self.targets.soft is not None:
+            factors, log_losses = _fit_soft(self.targets.soft, scaled)
+            return temperatures / factors, log_losses
+        if self.targets.has_floor:
+            return temperatures, floor_log_loss(self.labels, scaled, self.targets.wrong_share)
         return temperatures, metrics.log_loss(self.labels, logits=scaled)
+
+
+def _fit_soft(soft: NDArray[Any], logits: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The factor on each fit's logits with the least cross-entropy to `soft`, and that loss."""
+    by_class = np.ascontiguousarray(logits.swapaxes(1, 2))  # sums over few classes are faster
+    by_class -= by_class.max(1, keepdims=True)
+    wanted, better = (soft.T * by_class).sum(1).mean(1), np.ones(len(logits))
+    for _ in range(_NEWTON_STEPS):
+        factors = better
+        weights = np.exp(factors[:, None, None] * by_class)
+        total = weights.sum(1)
+        mean, square = ((weights * each).sum(1) / total for each in (by_class, by_class**2))
+        step = (wanted - mean.mean(1)) / ((square - mean**2).mean(1) + 1e-9)
+        better = np.clip(factors + step, factors / 2, 1)  # soft targets want no sharper logits
+    return factors, np.log(total).mean(1) - factors * wanted
 
 
 @dataclass

@@ -6,9 +6,10 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from statistics import mode
+from statistics import median, mode
 from typing import Any
 
+from penex.analysis.noise import TRUSTED_TEST, floor_note
 from penex.analysis.outcome import Outcome
 from penex.analysis.results import summarise
 from penex.analysis.scores import best_method
@@ -106,6 +107,8 @@ def _measure(
     members = [] if altered else member_splits(dataset, learner.fit_members, options.seed)
     is_table, few_classes = dataset.kind == "table", len(dataset.classes) <= MOST_CLASSES
     references = REFERENCES if is_table and few_classes else ()
+    own_test = dataset.parts is not None and "test" in dataset.parts
+    noisy_test = not (options.label_noise or own_test)
 
     def fits(budget: Budget) -> int:
         tuned = len(one_of_each_fold(splits[: budget.repeats])) * budget.trials
@@ -117,14 +120,18 @@ def _measure(
         learner = replace(learner, epochs=budget.epochs)
         tried = search(run, learner, splits[: budget.repeats], budget.trials)
         finals = Finals.run(run, learner, splits[: budget.repeats], tried)
-        best = best_method(evaluations := finals.evaluations(), COMPARED)
+        best = best_method(evaluations := finals.evaluations(noisy_test), COMPARED)
         usual = mode(fit.trial for fit in finals.chosen(best))
         saved = _save_model(run, learner, usual, members) if members else None
-        trees = {each: run_reference(run, each, finals.splits) for each in references}
+        trees = {each: run_reference(run, each, finals.splits, noisy_test) for each in references}
 
     each_loss = sum(fit.trial.method == best and fit.split.fold == 0 for fit in tried)
     spent = Budget(budget.epochs, each_loss, len(finals.splits))
+    share = median(fit.history.wrong_share for fit in finals.chosen(best))
+    floor = floor_note(share, stated=options.wrong_share is not None)
+    scored = "Scores allow for as many wrong test labels." if noisy_test else TRUSTED_TEST
     remarks = {
+        f"{floor} {scored}": share,
         "Time ran out before the model was trained; penex fit makes one.": members and not saved,
         "Time ran out before the boosted trees were trained.": not all(trees.values()),
         f"The boosted trees are left out: past {MOST_CLASSES} classes, they take too long.": (
@@ -144,6 +151,7 @@ def _measure(
         "seed": options.seed,
         "train_size": options.train_size,
         "label_noise": options.label_noise or 0.0,
+        "wrong_share": round(share, 3),
         "seconds": round(clock.elapsed(), 1),
         "notes": spent.cut_from(wished) + [note for note, applies in remarks.items() if applies],
     }

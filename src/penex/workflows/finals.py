@@ -10,6 +10,7 @@ from penex.analysis.outcome import Evaluation, Protocol
 from penex.data import Split
 from penex.learners.base import Learner
 from penex.learners.tasks import Fit, Task
+from penex.noise.floor import with_noise
 from penex.runs.run import Run
 from penex.training.objectives import COMPARED, Trial
 from penex.workflows.tuning import choose, validation_loss
@@ -47,9 +48,10 @@ class Finals:
             if fit.trial == choose(self.tried, fit.split, method, protocol)
         ]
 
-    def evaluations(self) -> list[Evaluation]:
+    def evaluations(self, noisy_test: bool) -> list[Evaluation]:
+        """With `noisy_test`, test labels are taken to be wrong as often as validation labels."""
         return [
-            _evaluation(fit, protocol, place)
+            _evaluation(fit, protocol, place, noisy_test)
             for method, protocol in product(COMPARED, PROTOCOLS)
             for place, fit in enumerate(self.chosen(method, protocol))
         ]
@@ -76,19 +78,26 @@ class Finals:
         ]
 
 
-def run_reference(run: Run, learner: Learner, splits: Sequence[Split]) -> list[Evaluation]:
+def run_reference(
+    run: Run, learner: Learner, splits: Sequence[Split], noisy_test: bool
+) -> list[Evaluation]:
     """An untuned learner's results, if it finished on every split."""
     tasks = [Task(learner, run.targets, split, (Trial(learner.name),), "test") for split in splits]
     if not all(results := run.fit(learner.title, tasks)):
         return []
     return [
-        _evaluation(fit, "early_stopped", place, curves=False)
+        _evaluation(fit, "early_stopped", place, noisy_test, curves=False)
         for place, (fit,) in enumerate(results)
     ]
 
 
-def _evaluation(fit: Fit, protocol: Protocol, split: int, curves: bool = True) -> Evaluation:
+def _evaluation(
+    fit: Fit, protocol: Protocol, split: int, noisy_test: bool, curves: bool = True
+) -> Evaluation:
     history, early = fit.history, protocol == "early_stopped"
+    logits: Any = fit.scores.get(protocol)
+    if logits is not None and early and noisy_test:
+        logits = with_noise(logits, history.wrong_share)
     return Evaluation(
         fit.trial.method,
         protocol,
@@ -97,7 +106,7 @@ def _evaluation(fit: Fit, protocol: Protocol, split: int, curves: bool = True) -
         epoch=history.best_epoch if early else len(history.log_losses),
         temperature=history.temperature if early else 1.0,
         validation_log_loss=validation_loss(fit, protocol),
-        test_logits=fit.scores.get(protocol),
+        test_logits=logits,
         curves={
             "validation_log_loss": history.log_losses if curves else [],
             "validation_accuracy": history.accuracies if curves else [],

@@ -12,6 +12,7 @@ from statistics import fmean
 from typing import Any
 
 from penex import metrics
+from penex.analysis.noise import TRUSTED_TEST, floor_note
 from penex.data import Dataset, Split, load
 from penex.data.splits import make_fit_splits
 from penex.learners.base import Learner
@@ -101,6 +102,9 @@ def train_model(
 
 def as_model(run: Run, fitted: EnsembleFit, remarks: Sequence[str] = ()) -> Model:
     dataset, histories = run.dataset, [fit.history for fit in fitted.fits]
+    if share := fitted.wrong_share:
+        floor = floor_note(share, stated=run.wrong_share is not None)
+        notes = [*notes, f"{floor} {TRUSTED_TEST}" if len(fitted.fits[0].split.test) else floor]
     about = {
         "penex": version("penex"),
         "model": fitted.ensemble.members[0].learner.title,
@@ -109,6 +113,7 @@ def as_model(run: Run, fitted: EnsembleFit, remarks: Sequence[str] = ()) -> Mode
         "notes": [*dataset.notes, *remarks],
         "loss": fitted.trial.method,
         "settings": dict(fitted.trial.settings),
+        "wrong_share": fitted.wrong_share,
         "validation": {
             "accuracy": fmean(each.accuracies[each.best_epoch - 1] for each in histories),
             "log_loss": fmean(each.best_log_loss for each in histories),
