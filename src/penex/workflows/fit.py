@@ -104,7 +104,7 @@ def as_model(run: Run, fitted: EnsembleFit, remarks: Sequence[str] = ()) -> Mode
     dataset, histories = run.dataset, [fit.history for fit in fitted.fits]
     if share := fitted.wrong_share:
         floor = floor_note(share, stated=run.wrong_share is not None)
-        notes = [*notes, f"{floor} {TRUSTED_TEST}" if len(fitted.fits[0].split.test) else floor]
+        remarks = [*remarks, f"{floor} {TRUSTED_TEST}" if len(fitted.fits[0].split.test) else floor]
     about = {
         "penex": version("penex"),
         "model": fitted.ensemble.members[0].learner.title,
