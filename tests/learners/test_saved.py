@@ -1,9 +1,12 @@
 """A saved model is the model that was trained, or it is refused."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pandas as pd
@@ -59,6 +62,34 @@ def test_loading_never_leaves_the_folder(tmp_path, pointer):
         shutil.rmtree(folder / "backbone")
     with pytest.raises(penex.InputError, match="backbone does not hold a whole"):
         penex.load(folder)
+
+
+def test_a_repository_without_safetensors_is_refused_and_not_converted(tmp_path):
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            config = b'{"model_type": "bert"}' * self.path.endswith("/config.json")
+            self.send_response(200 if config else 404)
+            headers = {"ETag": "1", "X-Repo-Commit": "a" * 40, "Content-Length": len(config)}
+            for header in (headers | ({} if config else {"X-Error-Code": "EntryNotFound"})).items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(config * (self.command == "GET"))
+
+        do_HEAD = do_GET
+
+    code = (
+        "import os, transformers.modeling_utils as utils; from penex.learners import backbones;"
+        "utils.auto_conversion = lambda *args, **options: os._exit(7); backbones.load('a/b', 8)"
+    )
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "DISABLE_"))}
+        env |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
+        env |= {"no_proxy": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+        done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+        hub.shutdown()
+    assert done.returncode == 1
+    assert "model.safetensors" in done.stderr.splitlines()[-1]
 
 
 def test_a_table_is_predicted_without_torch():

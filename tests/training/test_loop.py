@@ -108,7 +108,9 @@ def test_soft_targets_replace_the_labels_in_training_and_validation(examples):
 
 
 def test_sharing_is_sampled_over_all_steps_and_not_once_an_epoch(examples):
-    (fit,) = train(replace(RECIPE, epochs=1, batch_size=3), examples, [penex(0.01)], 0)
+    (fit,) = train(
+        replace(RECIPE, epochs=1, batch_size=3), examples, [penex(0.01)], 0, diagnose=True
+    )
     assert 12 <= len(fit.history.shared) <= 24
 
 

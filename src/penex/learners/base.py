@@ -37,6 +37,7 @@ class Context(NamedTuple):
     device: str | None = None  # as the user named it
     threads: int | None = None  # None leaves the process's settings alone
     checkpoint: Path | None = None  # where a long fit may keep its state
+    diagnose: bool = False  # whether to record what only a report shows
 
 
 @dataclass(frozen=True, kw_only=True)

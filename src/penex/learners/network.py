@@ -48,7 +48,7 @@ class Network(Recipe, Learner):
             # Adam's averages for idle units decay into denormal numbers, which are slow.
             torch.set_flush_denormal(True)
         device = choose_device(context.device, self.prefers_gpu)
-        return train(self, examples, trials, seed, device, context.checkpoint)
+        return train(self, examples, trials, seed, device, context.checkpoint, context.diagnose)
 
     def predictor(self, weights: Weights) -> Predictor:
         return partial(self._predict, self.restore(weights))

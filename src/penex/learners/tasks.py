@@ -61,13 +61,17 @@ class Task:
         targets = {name: each for name, each in vars(self.targets).items() if each is not None}
         return digest(learner.to_json(), learner.frontend.revision, rows, targets)
 
+    @property
+    def _tests(self) -> bool:
+        return self.output in ("test", "beliefs")
+
     def divided(self, trials: Sequence[Trial]) -> list["Task"]:
         """Tasks for some of the trials, each as large as the learner can take."""
         groups = [trials] if self.learner.stacks else [[trial] for trial in trials]
         return [replace(self, trials=tuple(group)) for group in groups if group]
 
     def run(self, features: Features, context: Context | None = None) -> list[Fit]:
-        context = (context or Context())._replace(checkpoint=self.checkpoint)
+        context = (context or Context())._replace(checkpoint=self.checkpoint, diagnose=self._tests)
         encoder, examples, test = self.prepare(features)
         results = self.learner.train(examples, self.trials, self.split.seed, context)
 
@@ -75,7 +79,7 @@ class Task:
             kept: dict[str, Any] = {}
             if self.output == "model":
                 kept = {"encoder": encoder and encoder.to_json(), "weights": trained.best or {}}
-            elif self.output != "history":
+            elif self._tests:
                 self._add_floor(trial, trained, examples, context.device)
                 kept = {"scores": self._scores(trial, trained, examples, test, context.device)}
             return Fit(self.split, trial, trained.history, **kept)
@@ -85,7 +89,7 @@ class Task:
     def prepare(self, features: Features) -> tuple[Encoder | None, Examples, Rows]:
         """The encoder fitted on the training rows, the examples, and the test rows among them."""
         split = self.split
-        test = split.test[:0] if self.output in ("history", "model") else split.test
+        test = split.test if self._tests else split.test[:0]
         if self.learner.encoder is None:
             parts = split.train, split.validation
             return None, Examples(features, split.labels, self.targets, *parts), test

@@ -34,10 +34,12 @@ def train(
     seed: int,
     device: str = "cpu",
     checkpoint: Path | None = None,
+    diagnose: bool = False,
 ) -> list[Trained]:
     """Train a network that stacks one member for each trial.
 
     With a `checkpoint`, an interrupted call carries on, and ends as if it had never stopped.
+    `diagnose` records at some steps whether PENEX shared its normaliser.
     """
     with _seeded(seed, torch.device(device)):
         trainer = _Trainer(recipe, examples, trials, seed, torch.device(device))
@@ -45,7 +47,7 @@ def train(
             trainer.restore(*saved)
         saved_at = time.monotonic()
         while not trainer.is_done():
-            trainer.train_epoch()
+            trainer.train_epoch(diagnose)
             trainer.validate()
             if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
                 write_arrays(checkpoint, *trainer.state())
@@ -87,7 +89,7 @@ class _Trainer:
         stalled = min(since_best, default=math.inf) >= (self.recipe.patience or math.inf)
         return stalled or self.epoch == self.recipe.epochs
 
-    def train_epoch(self) -> None:
+    def train_epoch(self, diagnose: bool) -> None:
         examples, live = self.examples, self.live
         targets = examples.labels if examples.targets.soft is None else examples.targets.soft
         stride = math.ceil(self.optimizer.steps / _SAMPLED_STEPS)
@@ -98,7 +100,7 @@ class _Trainer:
             target, numbers = _tensor(targets[rows], self.device), _tensor(rows, self.device)
             values = [self.losses[member](logits[member], target, numbers) for member in live]
             self.optimizer.step(values[0] if len(values) == 1 else torch.stack(values).sum())
-            if self.optimizer.taken % stride == 0:
+            if diagnose and self.optimizer.taken % stride == 0:
                 self._record_sharing(logits, target)
         self.epoch += 1
 
