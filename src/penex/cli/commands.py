@@ -50,7 +50,7 @@ def make_app(started: float) -> App:
 
     @app.command
     def fit(data: Path, /, *, out: Path, options: Annotated[Fitting | None, _FLAT] = None) -> None:
-        """Train a model with PENEX, tuning alpha, and save it.
+        """Train a PENEX network and other models, blend the best, and save that.
 
         Args:
             data: A table, an .npz file or a folder of class folders.

@@ -74,6 +74,10 @@ class EnsembleFit:
     wrong_share: float = 0.0  # of the validation labels, as stated or as the noise floor found
 
     @property
+    def learner(self) -> Learner:
+        return self.ensemble.members[0].learner
+
+    @property
     def trial(self) -> Trial:
         return self.fits[0].trial
 
@@ -132,8 +136,20 @@ def fit_ensemble(
     process. With it, splits and trials that were not finished are left out, and `TimeoutError`
     says that none were.
     """
-    tasks = [Task(learner, targets, split, tuple(trials), "model") for split in splits]
+    tasks = member_tasks(learner, trials, splits, targets)
     results = run(tasks) if run else [_run_here(task, features) for task in tasks]
+    return assemble(tasks[0], results, features).with_floor(targets)
+
+
+def member_tasks(
+    learner: Learner, trials: Sequence[Trial], splits: Sequence[Split], targets: Targets
+) -> list[Task]:
+    return [Task(learner, targets, split, tuple(trials), "model") for split in splits]
+
+
+def assemble(task: Task, results: Sequence[list[Fit]], features: Features) -> EnsembleFit:
+    """The best trial's members, from the results of tasks that differ from `task` in the split."""
+    learner, trials = task.learner, task.trials
     by_split = [{fit.trial: fit for fit in fits} for fits in results if fits]
     finished = [t for t in trials if by_split and all(t in fits for fits in by_split)]
     if not finished:
@@ -153,7 +169,7 @@ def fit_ensemble(
         )
         for fit in chosen
     ]
-    return EnsembleFit(Ensemble(members), chosen, features, targets.classes).with_floor(targets)
+    return EnsembleFit(Ensemble(members), chosen, features, task.targets.classes)
 
 
 def _run_here(task: Task, features: Features) -> list[Fit]:

@@ -2,12 +2,16 @@
 
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from penex.errors import InputError
 from penex.learners.base import Learner
 from penex.learners.frontends import Frontend, Pixels, Pretrained
 from penex.learners.network import Network
+
+if TYPE_CHECKING:
+    from penex.data import Dataset
+    from penex.options import Fitting
 
 TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 # Imported on demand, so that a model loads only the libraries of its own members.
@@ -15,8 +19,15 @@ LEARNERS = {
     "mlp": "penex.learners.mlp:MLP",
     "conv": "penex.learners.conv:Conv",
     "fine_tuned": "penex.learners.fine_tuned:FineTuned",
+    "linear": "penex.learners.linear:Linear",
 }
 FRONTENDS = {each.name: each for each in (Frontend, Pixels, Pretrained)}
+
+
+def choose_learners(dataset: "Dataset", options: "Fitting") -> tuple[Network, list[Learner]]:
+    """What `fit` chooses among: the network that PENEX trains, and the others."""
+    network = choose_learner(dataset.kind, options.model, options.fine_tune)
+    return network, [_family("linear")()] if dataset.kind == "table" else []
 
 
 def choose_learner(kind: str, model: str | None = None, fine_tune: bool = False) -> Network:

@@ -45,3 +45,9 @@ class Examples:
     targets: Targets
     train: Rows
     validation: Rows  # without any, the last epoch is kept, uncalibrated
+
+    def probabilities(self, rows: Rows) -> NDArray[np.float32]:
+        """The soft targets of some rows, or else their labels one-hot."""
+        if self.targets.soft is not None:
+            return self.targets.soft[rows]
+        return (self.labels[rows, None] == np.arange(self.targets.classes)).astype(np.float32)

@@ -31,7 +31,7 @@ from penex.training.devices import choose_device
 from penex.training.objectives import COMPARED, OBJECTIVES, Trial
 from penex.workflows import notes
 from penex.workflows.finals import Finals, run_reference
-from penex.workflows.fit import as_model, member_splits, train_model
+from penex.workflows.fit import as_model, member_splits, train_blend
 from penex.workflows.tuning import one_of_each_fold, search
 
 DEMO_NOISE = 0.2
@@ -174,6 +174,6 @@ def _save_model(run: Run, learner: Learner, trial: Trial, splits: list[Split]) -
     if (folder := run.store.folder / "model").exists():
         return models.load(folder).about["loss"]
     with suppress(TimeoutError):
-        as_model(run, train_model(run, learner, [trial], splits)).save(folder)
+        as_model(run, train_blend(run, {learner: [trial]}, splits)).save(folder)
         return trial.method
     return None

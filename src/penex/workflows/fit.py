@@ -1,14 +1,13 @@
-"""`penex fit`: choose PENEX's settings on validation data, and hand over the model."""
+"""`penex fit`: train several learners, blend them on validation data, and hand over the model."""
 
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from penex import metrics
@@ -16,8 +15,9 @@ from penex.analysis.noise import TRUSTED_TEST, floor_note
 from penex.data import Dataset, Split, load
 from penex.data.splits import make_fit_splits
 from penex.learners.base import Learner
-from penex.learners.ensemble import EnsembleFit, fit_ensemble
-from penex.learners.families import choose_learner
+from penex.learners.blend import Blend, blend
+from penex.learners.ensemble import EnsembleFit, assemble, fit_ensemble, member_tasks
+from penex.learners.families import choose_learners
 from penex.learners.model import Model
 from penex.options import Fitting
 from penex.runs.budget import Budget, Clock
@@ -30,7 +30,7 @@ from penex.workflows import notes
 
 
 def fit(data: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Model:
-    """Train a classifier with PENEX, tuning it on validation data. Save it in `out`, if given.
+    """Train a PENEX network and other learners, and blend them. Save it in `out`, if given.
 
     `data` is a path, a DataFrame, an array or a list of texts. The options are those of
     `penex fit`; for data in memory, `target` may hold the labels themselves.
@@ -61,20 +61,25 @@ def _fit(
 ) -> Model:
     dataset = load(data, **options.reading())
     with open_store(work, request("fit", dataset, options)) as store:
-        learner = choose_learner(dataset.kind, options.model, options.fine_tune)
+        learner, others = choose_learners(dataset, options)
         splits = member_splits(dataset, learner.fit_members, options.seed)
         learner = learner.sized(len(splits[0].train), effort=2)
         epochs, trials = options.epochs or learner.epochs, options.trials or learner.fit_trials
         with open_run(store, dataset, options, clock, progress) as run:
             wished = Budget(epochs, trials, len(splits))
-            budget = run.plan(learner, wished, splits[0], lambda each: each.trials * each.repeats)
+            cost = 2 if others else 1  # half the time is left to them
+            budget = run.plan(learner, wished, splits[0], lambda b: cost * b.trials * b.repeats)
             learner = replace(learner, epochs=budget.epochs)
-            candidates = learner.trials()[: budget.trials]
+            candidates: dict[Learner, list[Trial]] = {learner: learner.trials()[: budget.trials]}
+            for other in others:
+                candidates[other.sized(len(splits[0].train))] = other.trials()[: other.fit_trials]
             try:
-                fitted = train_model(run, learner, candidates, splits[: budget.repeats])
+                fitted = train_blend(run, candidates, splits[: budget.repeats])
             except TimeoutError:
                 raise clock.too_short() from None
-            cuts = budget._replace(repeats=len(fitted.fits)).cut_from(wished)
+            cuts = budget._replace(repeats=len(fitted.splits)).cut_from(wished)
+            if len(fitted.candidates) < len(candidates):
+                cuts.append("To meet the time limit, penex left out some kinds of model.")
             model = as_model(run, fitted, cuts)
             if out is not None:
                 model.save(out)
@@ -100,26 +105,42 @@ def train_model(
     return fit_ensemble(learner, trials, splits, features, targets or run.targets, runner)
 
 
-def as_model(run: Run, fitted: EnsembleFit, remarks: Sequence[str] = ()) -> Model:
-    dataset, histories = run.dataset, [fit.history for fit in fitted.fits]
+def train_blend(
+    run: Run,
+    trials: Mapping[Learner, Sequence[Trial]],
+    splits: Sequence[Split],
+    targets: Targets | None = None,
+) -> Blend:
+    """Train the learners, of which the first is the network, side by side on the same splits.
+
+    If time runs out, those that fell behind the network are left out.
+    """
+    targets = targets or run.targets
+    groups = [member_tasks(learner, own, splits, targets) for learner, own in trials.items()]
+    results = iter(run.fit("Training the model", [task for group in groups for task in group]))
+    first, *others = [[next(results) for _ in splits] for _ in groups]
+    finished = [place for place, fits in enumerate(first) if fits]
+    candidates = []
+    for (task, *_), own in zip(groups, [first, *others], strict=True):
+        kept = [own[place] for place in finished]
+        if all(kept):
+            candidates.append(assemble(task, kept, run.features(task.learner.frontend)))
+    return blend(candidates, targets, run.device)
+
+
+def as_model(run: Run, fitted: Blend, remarks: Sequence[str] = ()) -> Model:
+    dataset, test = run.dataset, fitted.splits[0].test
     if share := fitted.wrong_share:
         floor = floor_note(share, stated=run.wrong_share is not None)
-        remarks = [*remarks, f"{floor} {TRUSTED_TEST}" if len(fitted.fits[0].split.test) else floor]
+        remarks = [*remarks, f"{floor} {TRUSTED_TEST}" if len(test) else floor]
     about = {
         "penex": version("penex"),
-        "model": fitted.ensemble.members[0].learner.title,
-        "members": len(histories),
+        **fitted.describe(),
         "left_out": dataset.origin.left_out,
         "notes": [*dataset.notes, *remarks],
-        "loss": fitted.trial.method,
-        "settings": dict(fitted.trial.settings),
         "wrong_share": fitted.wrong_share,
-        "validation": {
-            "accuracy": fmean(each.accuracies[each.best_epoch - 1] for each in histories),
-            "log_loss": fmean(each.best_log_loss for each in histories),
-        },
     }
-    if len(test := fitted.fits[0].split.test) and run.clock.left() > 0:
+    if len(test) and run.clock.left() > 0:
         logits = fitted.out_of_fold(test, run.device)
         about["test"] = {
             metric.__name__: metric(dataset.labels[test], logits=logits)
