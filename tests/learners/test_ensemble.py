@@ -32,7 +32,7 @@ class Linear(Learner):
     def train(self, examples, trials, seed, context):
         (trial,), x, y = trials, examples.features, examples.labels
         model = LogisticRegression(**trial.settings).fit(x[examples.train], y[examples.train])
-        weights = {"slopes": model.coef_.T.copy(), "intercepts": model.intercept_}
+        weights = {"slopes": np.asfortranarray(model.coef_.T), "intercepts": model.intercept_}
         validator, history = Validator(examples, np.random.default_rng(seed)), History()
         validator.record([history], 1, self.predictor(weights)(x[validator.rows], None)[None])
         return [Trained(history, weights)]

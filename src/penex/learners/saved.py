@@ -24,7 +24,9 @@ def write(folder: Path, facts: dict[str, Any], ensemble: Ensemble) -> None:
             own = {n: each.weights for n, each in enumerate(members) if each.learner == learner}
             rest = learner.save(_shared_folder(draft, place), list(own.values()))
             for number, weights in zip(own, rest, strict=True):
-                _member_file(draft, number).write_bytes(save(weights))
+                # safetensors would write a transposed array's bytes in the wrong order.
+                arrays = {name: np.asarray(each, order="C") for name, each in weights.items()}
+                _member_file(draft, number).write_bytes(save(arrays))
         description = {
             "format_version": FORMAT_VERSION,
             **facts,
