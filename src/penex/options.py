@@ -23,6 +23,12 @@ class Notation:
     """The decimal mark, '.' or ',', of a file that is ambiguous."""
     date_order: str | None = None
     """'dmy' or 'mdy', for a file that is ambiguous."""
+    header: bool | None = None
+    """Whether a table's first row names its columns, if that is not evident."""
+    sheet: str | None = None
+    """The sheet of a workbook to read."""
+    images: Path | None = None
+    """The folder of the images that a table lists, if they are not beside or below it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +48,7 @@ class Reading(Notation):
     keep: tuple[str, ...] = ()
     """A column to use although it looks like an identifier or a leak. Repeat for more."""
     categories: tuple[str, ...] = ()
-    """A column of numbers that are really categories. Repeat for more."""
+    """A column to read as categories, exactly as written. Repeat for more."""
 
     def reading(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(Reading)}

@@ -74,8 +74,8 @@ def test_predict_copies_identifiers_as_text(penex):
 
 
 def test_fit_says_what_it_made_of_the_data_in_any_terminal(penex, monkeypatch):
-    frame = samples.table(classes=("猫", "b", "c"))
-    frame.loc[frame["label"] == "猫", "split"] = "test"
+    frame = samples.table()
+    frame.loc[299, "label"] = "猫"
     frame.to_csv("data.csv", index=False)
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(shown := io.BytesIO(), "cp1252"))
     assert penex("fit data.csv --out model --epochs 1 --trials 1")[0] == 0

@@ -76,7 +76,7 @@ def test_mistakes(frame, tmp_path):
     with pytest.raises(InputError, match="give it a table"):
         new(tmp_path, dataset)
     with pytest.raises(InputError, match="trained on images"):
-        stream(frame, load(np.zeros((2, 8, 8)), target=[0, 1]).schema)
+        list(stream(frame, load(np.zeros((2, 8, 8)), target=[0, 1]).schema))
 
 
 def test_short_rows_come_in_bounded_pieces(frame):
@@ -86,3 +86,28 @@ def test_short_rows_come_in_bounded_pieces(frame):
     assert [int(name) for batch in batches for name in batch.names] == list(range(120_000))
     assert max(map(len, pieces)) <= 50_000
     assert pd.concat(pieces)["count"].tolist() == list(range(120_000))
+
+
+def test_one_string_is_a_text_unless_it_is_a_path():
+    dataset = load(["good", "bad"], target=[1, 0])
+    for text in "the soup was lovely", "fine", "long and/or dull " * 500, "":
+        assert new(text, dataset) == [text.strip()]
+    with pytest.raises(InputError, match="no file or folder"):
+        new("new reviews.csv", dataset)
+
+
+def test_a_txt_file_is_a_table_or_a_document(write):
+    dataset = load(pd.DataFrame({"review": ["good", "bad"], "label": [1, 0]}), text="review")
+    assert new(write("review\tlabel\nfine\t1\npoor\t0\n", "test.txt"), dataset) == ["fine", "poor"]
+    (batch,) = stream(write("Dear all,\nit was fine.\n", "letter.txt"), dataset.schema)
+    assert batch.inputs.tolist() == ["Dear all,\nit was fine."]
+    assert "one document" in batch.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("last", "skipped"), [("Total,0.3", []), ("Total,3", [2]), ("Total,", [2]), (",Total", [2])]
+)
+def test_a_last_row_is_a_total_only_if_it_adds_up(last, skipped, write):
+    dataset = load(pd.DataFrame({"damage": ["Total", "Minor"], "x": [1, 2], "label": [0, 1]}))
+    (batch,) = stream(write(f"damage,x\nMinor,1\nMinor,2\n{last}\n"), dataset.schema)
+    assert (len(batch.inputs), list(batch.skipped)) == (3, skipped)

@@ -49,16 +49,16 @@ def test_an_unseen_category_is_named_once_and_so_is_a_missing_column(saved, capl
     colours = ["red"] * 50_000 + ["red."] + ["red"] * 50_000 + ["B"]  # not in the first piece
     saved[0].predict(pd.DataFrame({"size": 0, "colour": colours, "noise": 0}))
     (message,) = caplog.messages
-    assert "under 'colour', such as 'red.', were not seen" in message
+    assert "under 'colour', such as 'red.', were rare or absent" in message
     with pytest.raises(penex.InputError, match="no column 'size'"):
         saved[0].predict(new[["colour"]])
 
 
-@pytest.mark.parametrize("total", ["Total,,3", "20,Sum,3"])
+@pytest.mark.parametrize("total", ["Total,,3", "0,Sum,3"])
 def test_empty_rows_and_a_total_keep_their_places_without_a_prediction(
     saved, tmp_path, caplog, total
 ):
-    (file := tmp_path / "new.csv").write_text(f"size,colour,noise\n0,blue,0\n,,\n,red,\n{total}\n")
+    (file := tmp_path / "new.csv").write_text(f"size,colour,noise\n0,blue,3\n,,\n,red,\n{total}\n")
     predictions = saved[0].predict(file)
     assert predictions.notna().sum(axis=1).tolist() == [4, 0, 4, 0]
     assert predictions["prediction"][0] == "low"

@@ -23,7 +23,8 @@ def message(text: str) -> str:
 
     def flag(found: re.Match[str]) -> str:
         name, _, value = found[1].partition("=")
-        return f"--{name.replace('_', '-')} {value}".strip() if name in _OPTIONS else found[0]
+        written = f"--no-{name}" if value == "False" else f"--{name} {value}".strip()
+        return written.replace(name, name.replace("_", "-"), 1) if name in _OPTIONS else found[0]
 
     return escaped(re.sub(r"`(\w+(?:=[^`]*)?)`", flag, text))
 

@@ -1,6 +1,7 @@
 """Arrays and lists, in memory or in .npz files."""
 
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,10 @@ from numpy.typing import NDArray
 from penex.data.dataset import PARTS, Dataset, Origin, numbered_rows
 from penex.data.files import reading
 from penex.data.grouping import grouped
-from penex.data.labels import PART_WORDS, encode_labels, refuse_continuous
+from penex.data.labels import PART_WORDS, encode_labels, has_label, refuse_continuous
 from penex.data.limits import check_limits
-from penex.data.tables.cells import as_cells, filled, joined, words
-from penex.data.tables.columns import listing
+from penex.data.names import listing
+from penex.data.tables.cells import as_cells, joined, words
 from penex.errors import InputError
 
 Array = NDArray[Any]
@@ -27,7 +28,7 @@ LAYOUTS = [  # the names of the inputs and of the labels, and their part
 ]
 
 
-def read_npz(path: Path) -> dict[str, Pair]:
+def read_npz(path: Path, notes: list[str]) -> dict[str, Pair]:
     """The arrays of each part. Labels are class names if the file lists its `classes`."""
     with reading(path), path.open("rb") as file:
         if file.read(2) != b"PK":
@@ -44,14 +45,19 @@ def read_npz(path: Path) -> dict[str, Pair]:
                 f"{path.name} holds pickled objects, which are unsafe to load; "
                 "save arrays of numbers or strings."
             ) from None
+    if not all(isinstance(each, np.ndarray) for each in arrays.values()):
+        raise InputError(f"{path.name} holds other files than arrays; save it with numpy.savez.")
     if len(arrays) == 1:
         return {"train": (*arrays.values(), None)}  # type: ignore[dict-item]
-    found = {part: (arrays[x], arrays.get(y)) for x, y, part in LAYOUTS if x in arrays}
+    names = {part: (x, y) for x, y, part in reversed(LAYOUTS) if x in arrays}
+    found = {part: (arrays[x], arrays.get(y)) for part, (x, y) in names.items()}
     if not found:
         raise InputError(
             f"{path.name} holds {listing(arrays)}; name the arrays x and y, x_train and y_train, "
             "or train_images and train_labels."
         )
+    if unused := sorted(arrays.keys() - {"classes", *chain(*names.values())}):
+        notes.append(f"Arrays of {path.name} that are not used: {listing(unused)}.")
     return {
         part: (found[part][0], _named(found[part][1], arrays.get("classes"), path))
         for part in PARTS
@@ -62,6 +68,8 @@ def read_npz(path: Path) -> dict[str, Pair]:
 def _named(labels: Array | None, classes: Array | None, path: Path) -> Array | None:
     if labels is None or classes is None or (labels := as_labels(labels)).dtype.kind not in "iuf":
         return labels
+    if classes.ndim != 1:
+        raise InputError(f"In {path.name}, classes must list the classes' names; or leave it out.")
     if not np.isin(labels, np.arange(len(classes))).all():
         raise InputError(
             f"{path.name} lists {len(classes)} classes but has other labels; number them from 0."
@@ -85,7 +93,9 @@ def as_array(values: Any) -> Array:
 def as_labels(values: Any) -> Array:
     """One label a row, from a vector, a column or one-hot rows."""
     labels = as_array(values)
-    labels = np.char.decode(labels) if labels.dtype.kind == "S" else labels
+    labels = (
+        np.char.decode(labels, errors="backslashreplace") if labels.dtype.kind == "S" else labels
+    )
     if labels.shape[1:] in ((), (1,)):
         return labels.ravel()
     if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
@@ -97,7 +107,7 @@ def as_frame(array: Array) -> pd.DataFrame:
     """Texts as a column "text", or a matrix as columns "x1", "x2" and so on."""
     if array.ndim == 2:
         return pd.DataFrame(array, columns=[f"x{n + 1}" for n in range(array.shape[1])], copy=False)
-    if array.ndim > 2 or not any(isinstance(each, str) for each in array):
+    if array.ndim != 1 or not any(isinstance(each, str) for each in array):
         raise InputError(
             f"An array of shape {array.shape} is neither texts nor a table; "
             "a table has shape (rows, columns)."
@@ -115,18 +125,34 @@ def checked_labels(inputs: Any, labels: Any, name: str) -> Array:
     return labels
 
 
+def check_parts(pairs: Mapping[str, Pair], name: str) -> None:
+    """Refuse parts that cannot have been prepared in the same way."""
+    parts = {part: as_array(inputs) for part, (inputs, _) in pairs.items()}
+    shapes = {part: inputs.shape[1:] for part, inputs in parts.items()}
+    if len(set(shapes.values())) > 1:
+        found = ", ".join(f"{shape} for {part}" for part, shape in shapes.items())
+        raise InputError(f"The parts of {name} differ in shape: {found}; make them alike.")
+    if len(parts) > 1 and all(x.ndim > 2 and x.dtype.kind in "buif" for x in parts.values()):
+        peaks = {part: float(inputs.max()) for part, inputs in parts.items()}
+        if max(peaks.values()) > 10 * min(peaks.values()) > 0:
+            found = ", ".join(f"{peak:g} for {part}" for part, peak in peaks.items())
+            raise InputError(f"The brightest pixels of {name} are {found}; scale the parts alike.")
+
+
 def from_image_arrays(pairs: Mapping[str, Pair], name: str) -> Dataset:
     from penex.data.images import from_array
+    from penex.data.images.pixels import USUAL_RANGES
 
-    if len({inputs.shape[1:] for inputs, _ in pairs.values()}) > 1:
-        raise InputError(f"The parts of {name} have images of different shapes; resize them.")
     cells = joined([words(as_cells(checked_labels(*pair, name))) for pair in pairs.values()])
-    keep = filled(cells)
+    keep = has_label(cells)
+    if not keep.any():
+        raise InputError(f"{name} has no labels; give one for each image.")
     notes = [] if keep.all() else [f"Images left out for having no label: {(~keep).sum():,}."]
     pixels = np.concatenate([inputs for inputs, _ in pairs.values()])
     images, pixel_range = from_array(pixels if keep.all() else pixels[keep])
     refuse_continuous(cells.filter(keep), f"The target of {name}")
     labels, classes = encode_labels(cells.filter(keep), name, notes)
+    deep = pixel_range not in USUAL_RANGES  # then it also suits files with more than 8 bits
     sizes = [len(inputs) for inputs, _ in pairs.values()]
     kept = map(np.flatnonzero, np.split(keep, np.cumsum(sizes)[:-1]))
     rows = numbered_rows({part: each + 1 for part, each in zip(pairs, kept, strict=True)})
@@ -138,7 +164,7 @@ def from_image_arrays(pairs: Mapping[str, Pair], name: str) -> Dataset:
         classes=classes,
         groups=np.arange(len(labels)),
         parts=np.repeat(list(pairs), sizes)[keep],
-        schema={"pixel_range": list(pixel_range)},
+        schema={key: list(pixel_range) for key in ["pixel_range", *["deep_range"] * deep]},
         origin=Origin(rows, notes=notes),
     )
     return grouped(dataset)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,11 @@ Kind = Literal["table", "images", "text"]
 Indices = NDArray[np.int64]
 Parts = NDArray[np.str_]
 PARTS = ("train", "validation", "test")
+BATCH_FILES = 256
+
+
+class Quotation(str):
+    """A note that quotes cells, or a reason that goes with a file's name. No model saves one."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,13 @@ class Origin:
         return f"{row.get('part', 'train')} row {row['row']}".removeprefix("train ")
 
 
+class Candidates(NamedTuple):
+    """A table's columns before those that give the target away are left out."""
+
+    frame: pd.DataFrame
+    screened: list[str]  # the others are used in any case
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Inputs with their labels, and which rows may be separated."""
@@ -46,11 +58,29 @@ class Dataset:
     parts: Parts | None = None  # the user's own "train", "validation" or "test"
     schema: dict[str, Any] = field(default_factory=dict)  # JSON; tells `stream` how it was read
     origin: Origin = field(default_factory=Origin)
-    leaks: pd.DataFrame | None = None  # columns withheld from `inputs`; see `screened`
+    candidates: Candidates | None = None  # if `inputs` was screened by the labels of all rows
 
     @property
     def notes(self) -> list[str]:
         return self.origin.notes
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A stretch of new data, with one input for each of the user's rows or files."""
+
+    inputs: Any  # of the same type as `Dataset.inputs`
+    names: list[str] | None = None  # of image or text files, or from a column of identifiers
+    skipped: dict[int, str] = field(default_factory=dict)  # position: why it gets no prediction
+    notes: list[str] = field(default_factory=list)  # later batches may repeat them
+
+
+def without_quotations(about: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's `about`, less the notes and names of files that could identify someone."""
+    notes = [note for note in about.get("notes", []) if not isinstance(note, Quotation)]
+    reasons = about.get("left_out", {}).items()
+    left_out = {name: why for name, why in reasons if not isinstance(why, Quotation)}
+    return {**about, "notes": notes, "left_out": left_out}
 
 
 def numbered_rows(numbers: Mapping[str, Indices]) -> pd.DataFrame:

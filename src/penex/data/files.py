@@ -5,21 +5,28 @@ import io
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any, TextIO
 
+from penex.data.limits import LIMITS, check_limits
 from penex.errors import InputError
 
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 SAMPLE_BYTES = 1 << 18
+MOST_EXPANSION = 1032  # of gzip's method
 SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
+IMAGE_ENDINGS = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".avif", ".heic", ".heif", ".ppm", ".pgm", ".pbm"),
+}
+TEXT_ENDINGS = {"", ".txt", ".text", ".md", ".eml"}
 
 
 def existing(source: str | os.PathLike[str]) -> Path:
-    path = Path(source).expanduser()
-    with reading(path):
+    with reading(path := Path(source)):
+        path = path.expanduser()
         if not path.exists():
             raise InputError(f"There is no file or folder {str(path)!r}; check the path.")
         if not (path.is_file() or path.is_dir()):  # penex reads a file more than once
@@ -50,9 +57,17 @@ def reason(error: Exception) -> str:
     return " ".join(str(getattr(error, "strerror", None) or error).split())[:120]
 
 
+def kind_of_file(name: str) -> str | None:
+    """Files without an ending are text, as in archives of mail and news."""
+    ending = os.path.splitext(name)[1].lower()  # noqa: PTH122 - ten times as fast
+    return "images" if ending in IMAGE_ENDINGS else "text" if ending in TEXT_ENDINGS else None
+
+
 def printable(name: str) -> str:
     """A file's name may hold bytes that are not Unicode, as after unzipping an old archive."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    with suppress(UnicodeError):
+        return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return name.encode(errors="backslashreplace").decode()
 
 
 def open_text(path: Path) -> TextIO:
@@ -69,20 +84,41 @@ def open_text(path: Path) -> TextIO:
     return io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf_8" else encoding)
 
 
+def expanded_size(path: Path) -> int:
+    """A file's size; for a gzipped one, as estimated from how much its beginning expands."""
+    with reading(path):
+        size = path.stat().st_size
+        if path.suffix.lower() != ".gz" or size * MOST_EXPANSION < LIMITS["bytes"]:
+            return size
+        with path.open("rb") as packed, gzip.open(packed) as file:
+            return size * file.seek(1 << 26) // packed.tell()
+
+
 def blocks(file: TextIO, size: int = 1 << 23) -> Iterator[str]:
     """Whole lines, about `size` characters at a time."""
     while block := file.read(size):
-        yield block + file.readline()
+        rest = file.readline(LIMITS["characters in a line"] + 1)
+        check_limits(Path(file.name).name, **{"characters in a line": len(rest)})
+        yield block + rest
 
 
-def visible_files(folder: Path) -> Iterator[str]:
+def visible_files(folder: Path, depth: float = math.inf, strict: bool = True) -> Iterator[str]:
     """Paths relative to `folder` in name order, without hidden and system files."""
+    if not strict and not os.access(folder, os.R_OK):
+        return
     with reading(folder):
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name.lower() in SYSTEM_FILES:
+        entries = [(entry.name, _is_folder(entry)) for entry in os.scandir(folder)]
+    for name, is_folder in sorted(entries):
+        if name.startswith(".") or name.lower() in SYSTEM_FILES:
             continue
-        if not entry.is_dir():
-            yield entry.name
-        elif not folder.resolve().is_relative_to(Path(entry).resolve()):  # not a link in a circle
-            yield from (f"{entry.name}/{name}" for name in visible_files(Path(entry)))
+        if not is_folder:
+            yield name
+        elif depth and not folder.resolve().is_relative_to((folder / name).resolve()):  # no circle
+            inner = visible_files(folder / name, depth - 1, strict)
+            yield from (f"{name}/{each}" for each in inner)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    with suppress(OSError):  # a link to itself
+        return entry.is_dir()
+    return False

@@ -8,12 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from penex.data.dataset import PARTS, Dataset, Indices
-from penex.data.tables.columns import listing
+from penex.data.names import listing
 from penex.data.threads import in_threads
 from penex.errors import InputError
 
 HASHED_ROWS = 1 << 16
 ODD_MIXER = np.uint64(0x9E3779B97F4A7C15)
+MOST_UNTRAINED = 0.1  # the share of held-out rows whose class may lack training rows
 COPIES_BY_NATURE = 10  # rows to a distinct input, above which equal rows are coincidences
 
 
@@ -21,7 +22,7 @@ def row_hashes(inputs: Any) -> NDArray[np.uint64]:
     if not isinstance(inputs, pd.DataFrame):
         return pd.util.hash_array(inputs) if isinstance(inputs, np.ndarray) else inputs.hashes
     columns = [
-        pd.util.hash_array(each.array) if each.dtype == "category" else each.to_numpy()
+        pd.util.hash_array(each.array) if each.dtype.kind == "O" else each.to_numpy()
         for _, each in inputs.items()
     ]
 
@@ -64,6 +65,14 @@ def grouped(dataset: Dataset, user_groups: Indices | None = None) -> Dataset:
             dataset.labels[~straddling & (parts == "train")], minlength=len(dataset.classes)
         )
         if untrained := [dataset.classes[label] for label in np.flatnonzero(trained == 0)]:
+            lost = trained[dataset.labels[parts != "train"]] == 0
+            if lost.mean() > MOST_UNTRAINED:
+                known = [dataset.classes[label] for label in np.flatnonzero(trained)]
+                raise InputError(
+                    f"{lost.mean():.0%} of the held-out rows of {dataset.name} have a label that "
+                    f"no training row has: {listing(untrained)}. Write them as the training "
+                    f"labels, {listing(known)}, or leave them out."
+                )
             notes.append(f"Classes without training rows: {listing(untrained)}.")
         if straddling.any():
             notes.append(

@@ -9,6 +9,8 @@ LIMITS = {
     "files": 2_000_000,
     "classes": 5_000,
     "bytes": 8_000_000_000,
+    "bytes of unpacked sheets": 1_000_000_000,
+    "characters in a line": 50_000_000,
 }
 
 

@@ -59,4 +59,6 @@ def preview(dataset: Dataset, row: int) -> str:
 
 
 def _show(cell: Any) -> str:
+    if isinstance(cell, str):
+        return " ".join(cell.split())
     return f"{cell:.10g}" if isinstance(cell, float) else str(cell).removesuffix(" 00:00:00")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from penex.data import stream
+from penex.data.dataset import without_quotations
 from penex.data.tables.encoding import Category, TableEncoder
 from penex.errors import InputError
 from penex.learners import saved
@@ -18,7 +19,7 @@ from penex.learners.ensemble import Ensemble
 from penex.training.devices import choose_device
 
 _PROBABILITIES_AT_ONCE = 4_000_000
-_UNSEEN = "Values under %r, such as %r, were not seen in training, and are ignored."
+_UNSEEN = "Values under %r, such as %r, were rare or absent in training, and are ignored."
 _LOG = logging.getLogger("penex")
 
 
@@ -51,7 +52,7 @@ class Model:
         """`predict`, piece by piece for data of any size, with the classes as text.
 
         `id` names a column of a table, which is copied as text to a first column "id".
-        `decimal` and `date_order` settle a file that is ambiguous.
+        `decimal`, `date_order`, `header`, `sheet` and `images` settle a file that is ambiguous.
         """
         choose_device(device, prefer_gpu=False)  # refuses one that is not there
         warned: set[str] = set()
@@ -60,6 +61,10 @@ class Model:
                 if name not in warned:
                     warned.add(name)
                     _LOG.warning(_UNSEEN, name, value)
+            for note in batch.notes:
+                if note not in warned:
+                    warned.add(note)
+                    _LOG.warning("%s", note)
             for what in dict.fromkeys(batch.skipped.values()):
                 _LOG.warning("No prediction for %s.", what)
             skipped = np.isin(np.arange(len(batch.inputs)), list(batch.skipped))
@@ -81,7 +86,8 @@ class Model:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a new folder, which appears whole or not at all."""
-        facts = {"classes": self.classes, "about": self.about, "schema": self.schema}
+        about = without_quotations(self.about)
+        facts = {"classes": self.classes, "about": about, "schema": self.schema}
         saved.write(Path(folder).expanduser(), facts, self.ensemble)
 
     def _unseen(self, frame: pd.DataFrame) -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ from penex.data.tables.encoding import MOST_LEVELS, TableEncoder
 
 
 def encode(training, new):
+    training = pd.Categorical(training) if isinstance(training[0], str) else training
     return TableEncoder.fit(pd.DataFrame({"x": training})).transform(pd.DataFrame({"x": new}))
 
 
@@ -34,11 +35,11 @@ def test_any_number_becomes_a_bounded_feature(training, new):
 
 
 def test_categories():
-    training = pd.Categorical(["red", "red", "7", None], ["7", "red", "only in test rows"])
+    training = pd.Categorical(["red"] * 4 + ["7"] * 3 + [None], ["7", "red", "only in test rows"])
     features = encode(training, pd.Categorical(["RED", "7.0", None, "only in test rows"]))
     assert features.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
-    many = pd.Categorical([f"level {n}" for n in range(500)])
-    assert encode(many, many).shape == (500, MOST_LEVELS)
+    many = pd.Categorical([f"level {n}" for n in range(500)] * 3)
+    assert encode(many, many).shape == (1500, MOST_LEVELS)
 
 
 def test_dates_have_a_trend_and_cycles():
@@ -63,3 +64,25 @@ def test_saved_levels_match_however_their_accents_were_stored():
     saved = {"name": "town", "levels": ["zu\u0308rich", "bern"], "flag_missing": False}
     encoder = TableEncoder.from_json({"columns": [saved]})
     assert encoder.transform(pd.DataFrame({"town": ["Zürich"]})).tolist() == [[1, 0]]
+
+
+def test_levels_that_differ_in_case_stay_apart():
+    assert encode(["AA", "Aa"] * 3, ["Aa", "AA", "aa"]).tolist() == [[0, 1], [1, 0], [0, 0]]
+
+
+def test_values_seen_once_or_twice_are_not_saved():
+    frame = pd.DataFrame(
+        {"email": ["once@a.example", *["twice@a.example"] * 2, *["team"] * 3]}, dtype="category"
+    )
+    assert TableEncoder.fit(frame).to_json()["columns"][0]["levels"] == ["team"]
+    assert TableEncoder.fit(frame, weights=np.full(6, 2.0)).width == 2
+
+
+def test_compact_features_are_the_same_and_small(frame):
+    inputs = load(frame).inputs
+    encoder = TableEncoder.fit(inputs)
+    compact, dense = encoder.compact(inputs), encoder.transform(inputs)
+    np.testing.assert_array_equal(compact[np.array([4, 0, 4])], dense[[4, 0, 4]])
+    towns = pd.get_dummies(inputs["town"])[encoder.columns["town"].levels]
+    np.testing.assert_array_equal(dense[:, -6:-3], towns)
+    assert (compact.shape, compact.ones.shape) == (dense.shape, (60, 2))

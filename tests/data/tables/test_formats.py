@@ -2,19 +2,15 @@
 
 import csv
 import gzip
-import json
 import subprocess
 import sys
 
 import numpy as np
-import openpyxl
-import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from penex.data import fingerprint, load, stream
+from penex.data import fingerprint, load
 from penex.data.limits import LIMITS
+from penex.data.tables.formats import read_text_table
 from penex.errors import InputError
 
 
@@ -46,6 +42,7 @@ SAVED = {
     "total": lambda f: plain(f) + "Total,1,2,,,60\n",
     "trailing separator": lambda f: plain(f).replace("\n", ",\n"),
     "index": lambda f: f.to_csv(),
+    "row names": lambda f: f.to_csv(index_label=False),
     "R": lambda f: plain(f.fillna({"town": ""}), na_rep="NA"),
     "thousands": lambda f: plain(f, float_format="{:,.2f}".format),
     "month first": lambda f: plain(f, date_format="%m/%d/%y"),
@@ -66,6 +63,10 @@ def test_every_format_gives_the_same_data(frame, tmp_path):
     frame.to_parquet(tmp_path / "a.parquet")
     frame.to_excel(tmp_path / "a.XLSX", engine="openpyxl", index=False, startrow=2, startcol=1)
     frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True, date_format="iso")
+    frame.to_json(tmp_path / "a.json", orient="records", date_format="iso", indent=1)
+    frame.to_json(tmp_path / "b.json", orient="table", index=False)
+    frame.to_csv(tmp_path / "a.data", index=False)
+    frame.to_csv(tmp_path / "r.txt", sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC)
     assert {fingerprint(load(path)) for path in tmp_path.iterdir()} == {fingerprint(load(frame))}
 
 
@@ -77,49 +78,6 @@ def test_a_gzipped_table_is_the_same_and_a_truncated_one_is_refused(way, frame, 
         load(write(packed[:-9], "data.csv.gz"))
 
 
-def test_the_sheet_with_the_data_is_found(tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["About this file"])
-    sheet = book.create_sheet("Data")
-    for row in (["x", "label"], [1.234, "a"], ["n/a", "b"], ["2.5", "a"]):
-        sheet.append(row)
-    book.save(tmp_path / "book.xlsx")
-    dataset = load(tmp_path / "book.xlsx")
-    np.testing.assert_array_equal(dataset.inputs["x"], [1.234, np.nan, 2.5])
-    assert dataset.notes == ["Read the sheet 'Data'."]
-
-
-def test_json_fields_may_be_mixed_absent_or_nested(write):
-    records = [{"x": 1, "label": 1}, {"x": "2.5", "label": "b", "tags": [1]}, {"label": 1.0}]
-    dataset = load(write("\n".join(map(json.dumps, records)), "a.jsonl"))
-    np.testing.assert_array_equal(dataset.inputs["x"], [1, 2.5, np.nan])
-    assert (dataset.classes, list(dataset.origin.left_out)) == (["1", "b"], ["tags"])
-
-
-def test_a_long_file_may_change_late(write):
-    """Past the first block come a cell of many lines, an accent and a thousands point."""
-    lines = [f"{n % 7},125;{'w' * 4000};{'ab'[n % 2]}" for n in range(2090)]
-    late = '1.234,5;"' + "line\n" * 9000 + '";é\n'
-    path = write(("x;note;label\n" + "\n".join(lines) + "\n" + late * 3).encode("cp1252"))
-    dataset = load(path, drop=["note"])
-    expected = [n % 7 + 0.125 for n in range(2090)] + [1234.5] * 3
-    assert (dataset.inputs["x"].tolist(), dataset.classes) == (expected, ["a", "b", "é"])
-    batches = [batch.inputs for batch in stream(path, dataset.schema)]
-    assert pd.concat(batches)["x"].tolist() == expected
-
-
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
-@given(
-    texts=st.lists(st.text('ab,;|\t"\n é£東', max_size=8), min_size=4, max_size=8),
-    separator=st.sampled_from(",;\t"),
-)
-def test_any_text_survives_a_csv_file(texts, separator, tmp_path_factory):
-    path = tmp_path_factory.mktemp("text") / "a.csv"
-    frame = pd.DataFrame({"text": texts, "label": np.arange(len(texts)) % 2})
-    frame.to_csv(path, sep=separator, index=False)
-    assert load(path, text="text").inputs.tolist() == [text.strip() for text in texts]
-
-
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -129,7 +87,7 @@ def test_any_text_survives_a_csv_file(texts, separator, tmp_path_factory):
         ("a.csv", "x,label\n1,a\n2,b\n3,4,c\n5,a\n", "Line 4 of a.csv has 3 cells"),
         ("a.csv", 'x,label\n1,a\n2,"b\n3,a\n', "Line 3 of a.csv has a stray quotation mark"),
         ("a.csv", b"PK\3\4\0\0", "not plain text"),
-        ("a.jsonl", '{"x": 1}\n{"x": \n', "a.jsonl cannot be read"),
+        ("a.jsonl", '{"x": 1}\n{"x": \n', "Line 2 of a.jsonl"),
         ("a.parquet", "nonsense", "cannot be read"),
         ("a.xlsx", "nonsense", "cannot be read"),
         ("a.npz", "nonsense", "not an .npz"),
@@ -160,4 +118,28 @@ def test_reading_a_table_imports_no_heavy_library(frame, write):
     code = "import sys, penex.data; penex.data.load(sys.argv[1]); print(*sys.modules)"
     command = [sys.executable, "-c", code, write(plain(frame))]
     modules = subprocess.check_output(command, text=True).split()
-    assert not {"torch", "sklearn", "scipy", "PIL", "openpyxl"} & set(modules)
+    assert not {"torch", "sklearn", "scipy", "PIL", "python_calamine"} & set(modules)
+
+
+def test_arff(write):
+    head = "% cars\n@relation r\n@attribute 'the x' real\n@attribute doors {2,4}\n"
+    dataset = load(
+        write(head + "@attribute sold {yes,no}\n@data\n1.5,2,no\n?,4,yes\n3,?,?\n", "a.arff")
+    )
+    assert dataset.schema["columns"] == {"the x": "number", "doors": "category"}
+    np.testing.assert_array_equal(dataset.inputs["the x"], [1.5, np.nan])
+    assert [dataset.classes[label] for label in dataset.labels] == ["no", "yes"]
+
+
+def test_a_small_gzip_file_that_expands_past_the_limit_is_refused_unread(write):
+    rows = gzip.compress(b"1,a\n" * (1 << 22))
+    with pytest.raises(InputError, match="limit of 8,000,000,000 bytes"):
+        load(write(gzip.compress(b"x,label\n") + rows * 600, "a.csv.gz"))
+
+
+def test_a_table_as_written(write):
+    table = read_text_table(write("Checked by me\n\nrow;checked\n007; 1.10\n2;\n3;NA\n"))
+    assert table.fillna("-").to_dict("list") == {
+        "row": ["007", "2", "3"],
+        "checked": ["1.10", "-", "NA"],
+    }

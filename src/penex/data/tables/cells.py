@@ -1,4 +1,4 @@
-"""A column's cells as an Arrow array, and as words: trimmed, with their spellings reconciled."""
+"""A column's cells as an Arrow array, and as trimmed strings."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,18 +12,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from penex.data.files import printable
+
 Cells = Any  # an Arrow array, chunked or not
 SAMPLE_ROWS = 2_000
+NO_VALUE = (
+    r"(?i)n[./]?a\.?|nan|nat|null|none|nil|missing|unknown|<na>|\\n|[?.]|\p{Pd}+|[+-]?inf(inity)?"
+    r"|#(n/?a|div/0!|value!|ref!|name\?|num!|null!)"
+)
 
 
-def as_cells(values: Any) -> Cells:
+def as_cells(column: Any) -> Cells:
     """Python or NumPy values in their own type, or as strings if they have several."""
-    if getattr(values, "dtype", None) == "category":
-        values = values.cat.rename_categories(str)
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        return pa.array(pd.Series(values, dtype=object).astype("str"), pa.string())
+    if isinstance(dtype := getattr(column, "dtype", None), pd.CategoricalDtype):
+        names = as_cells(column.cat.categories.astype(str))
+        return pa.DictionaryArray.from_arrays(
+            pa.array(codes := column.cat.codes, mask=codes < 0), names
+        )
+    if isinstance(dtype, pd.PeriodDtype):
+        column = pd.PeriodIndex(column).to_timestamp()
+    with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+        return computable(pa.array(column, from_pandas=True))
+    strings = pd.Series(column, dtype=object).map(lambda cell: printable(str(cell)), "ignore")
+    return pa.array(strings, pa.string(), from_pandas=True)
+
+
+def computable(cells: Cells) -> Cells:
+    """In a type that Arrow's functions accept."""
+    if getattr(cells.type, "extension_name", "") == "pandas.period":
+        return as_cells(cells.to_pandas())
+    wider = {"string_view": pa.string(), "binary_view": pa.binary(), "halffloat": pa.float32()}
+    return cells.cast(wider[str(cells.type)]) if str(cells.type) in wider else cells
+
+
+def chunk_rows(columns: int) -> int:
+    """How many rows to read at a time: about a million cells."""
+    return max(1_000_000 // max(columns, 1), 1_000)
 
 
 def stack(tables: Sequence[pa.Table]) -> pa.Table:
@@ -56,6 +80,11 @@ def joined(pieces: Sequence[Cells]) -> Cells:
 def spread(rows: int, most: int = SAMPLE_ROWS) -> NDArray[np.int64]:
     """A fixed sample of row numbers in order: a file's first rows are often not typical."""
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
+
+
+def is_numeric(cells: Cells) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+    return any(test(cells.type) for test in tests)
 
 
 def is_opaque(cells: Cells) -> bool:
@@ -94,25 +123,7 @@ def matches(strings: Cells, pattern: str) -> Cells:
     return pc.match_substring_regex(strings, f"^(?:{pattern})$")
 
 
-def keys(strings: Cells) -> Cells:
-    """What the spellings of one level share: "Cat" and "cat"; "1", "01" and "1.0".
-
-    A single letter keeps its case, since "a" and "A" are often different things.
-    """
-    strings = pc.utf8_normalize(strings, "NFKC")
-    strings = pc.replace_substring_regex(strings, r"^(-?)0*(\d+)(?:[.,]0+)?$", r"\1\2")
-    strings = pc.replace_substring_regex(strings, r"^(-?\d+),(\d+)$", r"\1.\2")
-    return pc.if_else(pc.greater(pc.utf8_length(strings), 1), pc.utf8_lower(strings), strings)
-
-
-def levels(strings: Cells) -> pd.Categorical:
-    """Categories, each named by its commonest spelling."""
-    encoded = joined([strings]).dictionary_encode().combine_chunks()
-    codes = encoded.indices.fill_null(-1).to_numpy()
-    by_count = np.argsort(-np.bincount(codes + 1, minlength=1)[1:], kind="stable")
-    spellings = encoded.dictionary.take(by_count)
-    merged, _ = pd.factorize(pd.array(keys(spellings), dtype="str"))
-    names = pc.utf8_normalize(spellings.take(np.unique(merged, return_index=True)[1]), "NFC")
-    names = pc.replace_substring_regex(names, r"^(-?\d+)[.,]0+$", r"\1")
-    recode = np.append(merged[np.argsort(by_count)], -1)
-    return pd.Categorical.from_codes(recode[codes], pd.array(names, dtype="str"))
+def values(cells: Cells) -> Cells:
+    """`words`, without those that stand for a missing number or date."""
+    strings = words(cells)
+    return pc.if_else(matches(strings, NO_VALUE), None, strings)

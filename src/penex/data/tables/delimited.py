@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from io import StringIO
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
@@ -15,9 +14,10 @@ from pyarrow import csv
 
 from penex.data.files import blocks, open_text
 from penex.data.limits import LIMITS, check_limits
+from penex.data.names import fold
+from penex.data.tables import lines
 from penex.data.tables.cells import matches
-from penex.data.tables.grids import HEAD_ROWS, column_names, header_position
-from penex.data.tables.notation import Notation, fold
+from penex.data.tables.layout import HEAD_ROWS, Layout, column_names, find_header
 from penex.data.tables.numbers import usual_mark
 from penex.data.threads import in_threads
 from penex.errors import InputError
@@ -29,44 +29,68 @@ QUOTED = r'"[^"]*(?:""[^"]*)*"'
 Types = dict[str, pa.DataType]
 
 
-def read_delimited(path: Path, notation: Notation) -> Iterator[pa.Table]:
+def read_delimited(path: Path, layout: Layout) -> Iterator[pa.Table]:
     with open_text(path) as file:
-        texts = _whole_rows(file)
-        first, _ = next(texts, ("", 1))
-        if "\0" in first[:2] or first.startswith(("PK\3", "PAR1")):
+        sample, _ = next(_whole_rows(file, 1, 1 << 17), ("", 1))
+        file.seek(0)
+        if "\0" in sample[:2] or sample.startswith(("PK\3", "PAR1")):
             raise InputError(f"{path.name} is not plain text; check its ending, or save it as CSV.")
-        sample, _ = next(_whole_rows(StringIO(first[: 1 << 20]), 1 << 16), ("", 1))
-        parser = Parser(path.name, _separator(sample))
-        rows = parser.rows(tidy := parser.tidy(sample, 1))[:HEAD_ROWS]
-        if not (head := parser.cells(rows)):
+        separator, evenness = _separator(sample)
+        if lines.are_labelled(sample, evenness, layout):
+            yield from lines.read_lines(file, path.name, layout)
             return
-        start = header_position(head)
-        names, head = column_names(head[start]), head[start + 1 :]
-        mark = notation.decimal or usual_mark(chain(*head), parser.separator)
-        numbers = _number_types(names, head, mark, notation)
-        about = {"delimiter": parser.separator, "decimal": mark or ""}
-        if file.encoding == "cp1252":
-            about["note"] = "Read as Western Windows text; if letters look wrong, save it as UTF-8."
+        if evenness < 0.5 and lines.are_aligned(sample, path.name, layout):
+            parser = Parser(path.name, "\t", aligned=True)
+        else:
+            parser = Parser(path.name, separator)
+        yield from _tables(file, sample, parser, layout)
 
-        def parse(text: str, line: int) -> pa.Table:
-            with suppress(pa.ArrowInvalid):  # converting numbers while parsing is fastest
-                table = parser.table(text, names, numbers, mark)
-                if '"' not in text or (len(table) == text.count("\n") and ' "' not in text):
-                    return table
-            with suppress(pa.ArrowInvalid):
-                return parser.table(text := parser.tidy(text, line), names, {})
-            return parser.table(parser.evened(text, line, len(names)), names, {})
 
-        above, _, below = tidy.partition(rows[start].text + "\n")
-        texts = chain([(below + first[len(sample) :], above.count("\n") + 2)], texts)
-        for table in in_threads(lambda each: parse(*each), texts, most=3):
-            yield table.replace_schema_metadata(about)
+def _tables(file: TextIO, sample: str, parser: "Parser", layout: Layout) -> Iterator[pa.Table]:
+    rows = parser.rows(sample := parser.tidy(sample, 1))[:HEAD_ROWS]
+    if not (head := parser.cells(rows)):
+        return
+    names, start, about = find_header(head, layout, parser.name)
+    # R quotes every word, so that a bare NA is a missing value. Version 1 took it for a word.
+    quotes = [row.text.count('"') for row in rows[start - 1 : start + 1]]
+    if start and quotes[0] >= 2 * len(head[start - 1]) and quotes[-1]:
+        parser = replace(parser, bare_na=not layout.trained or "version" in layout.trained)
+    mark = layout.decimal or usual_mark(chain(*head[start:]), parser.separator)
+    verbatim = names if layout.verbatim is None else [*layout.verbatim, about.get("target", "")]
+    numbers = _number_types(names, head[start:], mark, verbatim)
+    about |= {"separator": parser.separator, "decimal": mark or ""}
+    if file.encoding == "cp1252":
+        note = "Read as Western Windows text; if letters look wrong, save it as UTF-8."
+        about["notes"] = f"{note}\n{about.get('notes', '')}"
+
+    def parse(block: tuple[str, int]) -> pa.Table:
+        text, line = block
+        text = parser.tidy(text, line) if parser.separator == "\t" else text
+        with suppress(pa.ArrowInvalid):  # converting numbers while parsing is fastest
+            table = parser.table(text, names, numbers, mark)
+            if '"' not in text or (len(table) == text.count("\n") and ' "' not in text):
+                return table
+        text = text if parser.separator == "\t" else parser.tidy(text, line)
+        with suppress(pa.ArrowInvalid):
+            return parser.table(text, names, {})
+        return parser.table(parser.evened(text, line, len(names)), names, {})
+
+    end = 0
+    for row in rows[:start]:
+        end = sample.index(row.text, end) + len(row.text)
+    above = sample.count("\n", 0, end) + bool(start)
+    for _ in range(above):
+        file.readline()
+    for table in in_threads(parse, _whole_rows(file, above + 1), most=3):
+        yield table.replace_schema_metadata(about)
 
 
 @dataclass(frozen=True)
 class Parser:
     name: str
     separator: str
+    aligned: bool = False  # columns are separated by runs of spaces
+    bare_na: bool = False
 
     def table(
         self, text: str, names: list[str], types: Types, mark: str | None = None, **parsing: Any
@@ -82,6 +106,8 @@ class Parser:
                 include_columns=list(dict.fromkeys(names)),
                 null_values=NO_NUMBER,
                 decimal_point=mark or ".",
+                strings_can_be_null=(bare_na := self.bare_na and "NA" in text),
+                quoted_strings_can_be_null=not bare_na,
                 check_utf8=False,
             ),
         )
@@ -118,12 +144,17 @@ class Parser:
         return "\n".join(even)
 
     def tidy(self, text: str, line: int) -> str:
-        """Without spaces before quoted cells. A stray mark is refused: it would swallow rows."""
+        """As plain CSV, in which no stray quotation mark can swallow the rows below it."""
+        text = lines.with_tabs(text) if self.aligned else text
         if '"' not in text:
             return text
         ends = rf"{self.separator}\n"
         cells = rf'(?: *(?:{QUOTED} *|[^" {ends}][^{ends}]*)?(?:[{ends}]|$))*'
-        if not matches(pa.scalar(text), cells).as_py():
+        valid = matches(pa.scalar(text), cells).as_py()
+        if self.separator == "\t" and (not valid or _quotes_join_whole_rows(text)):
+            # Tab-separated text is often not quoted at all: its marks are just characters.
+            return re.sub(r'(?<![^\t\n])"[^\t\n]*', lambda m: _quoted(m[0]), text)
+        if not valid:
             line += re.findall(cells, text)[0].count("\n")
             raise InputError(
                 f"Line {line} of {self.name} has a stray quotation mark; "
@@ -133,30 +164,45 @@ class Parser:
         return re.sub(rf"(?<![^{ends}]) *({QUOTED})", r"\1", text) if spaced else text
 
 
-def _whole_rows(file: TextIO, size: int = 1 << 23) -> Iterator[tuple[str, int]]:
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
+
+
+def _quotes_join_whole_rows(text: str) -> bool:
+    """Whether every line is a whole row, although some seem to end inside a quoted cell."""
+    rows = list(filter(str.strip, text.split("\n")))
+    tabs = {row.count("\t") for row in rows}
+    return len(tabs) == 1 and tabs != {0} and any(row.count('"') % 2 for row in rows)
+
+
+def _whole_rows(file: TextIO, line: int, size: int = 1 << 23) -> Iterator[tuple[str, int]]:
     """Blocks that do not end inside a quoted cell, each with the number of its first line."""
-    line = 1
     for block in blocks(file, size):
-        lines, quotes = [block], block.count('"') if '"' in block else 0
-        while quotes % 2 and len(lines) < MOST_CELL_LINES and (more := file.readline()):
-            lines.append(more)
+        pieces, quotes = [block], block.count('"') if '"' in block else 0
+        while quotes % 2 and len(pieces) < MOST_CELL_LINES and (more := file.readline(size)):
+            pieces.append(more)
             quotes += more.count('"')
-        yield (block := "".join(lines)), line
+        yield (block := "".join(pieces)), line
         line += block.count("\n")
 
 
-def _separator(sample: str) -> str:
-    """The one that splits the most lines into the same number of cells."""
-    lines = list(filter(str.strip, re.sub(QUOTED, "q", sample).split("\n")))[:HEAD_ROWS]
-    counts = {each: Counter(line.count(each) for line in lines) for each in SEPARATORS}
-    return max(counts, key=lambda each: sum(n for found, n in counts[each].most_common(1) if found))
+def _separator(sample: str) -> tuple[str, float]:
+    """The one that splits the most lines into the same number of cells, and their share."""
+    shares = {}
+    for separator in SEPARATORS:
+        quoted = rf"(?<![^\t\n]){QUOTED}(?![^\t\n])" if separator == "\t" else QUOTED
+        text = re.sub(quoted, "q", sample) if separator in sample else ""
+        counts = [row.count(separator) for row in text.split("\n") if row.strip()][:HEAD_ROWS]
+        commonest = Counter(counts).most_common(1)
+        shares[separator] = sum(rows / len(counts) for count, rows in commonest if count)
+    return max(shares.items(), key=lambda each: each[1])
 
 
 def _number_types(
-    names: list[str], head: list[list[str]], mark: str | None, notation: Notation
+    names: list[str], head: list[list[str]], mark: str | None, verbatim: list[str]
 ) -> Types:
     plain = re.compile(rf" *(-?\d+([{mark or '.'}]\d+)?([eE][+-]?\d+)?|{'|'.join(NO_NUMBER)}) *")
-    words = set(map(fold, notation.words))
+    words = set(map(fold, verbatim))
     return {
         name: pa.float64() if mark else pa.int64()
         for name, *cells in zip_longest(names, *head, fillvalue="")

@@ -6,13 +6,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from penex.data.tables.cells import keys, spread
+from penex.data.tables.cells import spread
+from penex.data.tables.spellings import match
 
 Floats = NDArray[np.float64]
 MOST_LEVELS = 100
+FEWEST_OF_A_LEVEL = 3  # a rarer value teaches little, and may identify a person in a saved model
 FITTED_ROWS = 100_000  # enough to place quartiles
 BOUND = 3.0
 CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # in days
@@ -56,27 +57,28 @@ class Category:
     flag_missing: bool
 
     @classmethod
-    def fit(cls, column: pd.Series) -> Self:
-        counts = column.value_counts()
-        counts = counts[counts > 0].groupby(_keys(counts.index[counts > 0]).to_numpy(False)).sum()
-        return cls(counts.nlargest(MOST_LEVELS).index.tolist(), bool(column.isna().any()))
+    def fit(cls, column: pd.Series, weights: Floats | None = None) -> Self:
+        column = column.astype("category")
+        codes, names = column.cat.codes.to_numpy(np.int64) + 1, column.cat.categories.astype(str)
+        copies = None if weights is None else np.maximum(weights, 1)
+        counts = pd.Series(np.bincount(codes, copies, len(names) + 1)[1:], names).sort_index()
+        common = counts[counts >= FEWEST_OF_A_LEVEL].sort_values(ascending=False, kind="stable")
+        return cls(common.index[:MOST_LEVELS].tolist(), common.empty or not codes.all())
 
     @property
     def width(self) -> int:
         return len(self.levels) + self.flag_missing
 
     def unseen(self, column: pd.Series) -> NDArray[np.bool_]:
-        """Values that training surely lacked, as when "male" is now written "M"."""
-        return (self._slots(column) < 0) & (len(self.levels) < MOST_LEVELS)
+        """Values that training lacked or had too seldom, as when "male" is now written "M"."""
+        return self.slots(column) < 0
 
-    def write(self, column: pd.Series, out: NDArray[np.float32]) -> None:
-        np.equal(np.arange(self.width)[:, None], self._slots(column), out=out)
-
-    def _slots(self, column: pd.Series) -> NDArray[np.int64]:
+    def slots(self, column: pd.Series) -> NDArray[np.int32]:
         """Each value's place among the levels: -1 for none, and after them if it is missing."""
         column = column.astype("category")
-        known = pc.index_in(_keys(column.cat.categories), pa.array(self.levels, pa.string()))
-        return np.append(known.fill_null(-1), len(self.levels))[column.cat.codes]
+        names = pa.array(column.cat.categories.astype(str), pa.string())
+        known = np.append(match(names, self.levels), len(self.levels)).astype(np.int32)
+        return known[column.cat.codes]
 
 
 @dataclass(frozen=True)
@@ -109,14 +111,50 @@ Encoding = Number | Category | Date
 
 
 @dataclass(frozen=True)
+class Encoded:
+    """Features that are spelled out only for the rows asked for: one-hot columns are large."""
+
+    numbers: NDArray[np.float32]  # (rows, features from numbers and dates)
+    places: NDArray[np.int64]  # of those features among all
+    ones: NDArray[np.int32]  # (rows, categories): the feature that is 1, or -1 for none
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.width
+
+    def __getitem__(self, rows: Any) -> NDArray[np.float32]:
+        numbers, ones = self.numbers[rows], self.ones[rows]
+        if len(self.places) == self.width:
+            return numbers
+        features = np.zeros((len(numbers), self.width), np.float32)
+        features[:, self.places] = numbers
+        features[np.nonzero(known := ones >= 0)[0], ones[known]] = 1
+        return features
+
+
+@dataclass(frozen=True)
 class TableEncoder:
     columns: dict[str, Encoding]
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame) -> Self:
-        """Learn from `frame`, which should hold training rows alone."""
-        by_dtype: dict[str, type[Encoding]] = {"O": Category, "M": Date}
-        return cls({name: by_dtype.get(c.dtype.kind, Number).fit(c) for name, c in frame.items()})
+    def fit(cls, frame: pd.DataFrame, weights: Floats | None = None) -> Self:
+        """Learn from `frame`, which should hold training rows alone, each `weights` times over.
+
+        Columns of free text are passed over.
+        """
+
+        def encoding(column: pd.Series) -> Encoding:
+            if column.dtype.kind == "O":
+                return Category.fit(column, weights)
+            return (Date if column.dtype.kind == "M" else Number).fit(column)
+
+        return cls(
+            {name: encoding(column) for name, column in frame.items() if column.dtype != "str"}
+        )
 
     @property
     def width(self) -> int:
@@ -124,11 +162,26 @@ class TableEncoder:
 
     def transform(self, frame: pd.DataFrame) -> NDArray[np.float32]:
         """Finite features of shape (rows, width)."""
-        features, start = np.empty((self.width, len(frame)), np.float32), 0
-        for name, encoding in self.columns.items():
-            encoding.write(frame[name], features[start : start + encoding.width])
-            start += encoding.width
-        return np.ascontiguousarray(features.T)
+        return self.compact(frame)[:]
+
+    def compact(self, frame: pd.DataFrame) -> Encoded:
+        """`transform`, in four bytes for each category of each row."""
+        widths = [each.width for each in self.columns.values() if not isinstance(each, Category)]
+        numbers = np.empty((sum(widths), len(frame)), np.float32)
+        ones = np.empty((len(self.columns) - len(widths), len(frame)), np.int32)
+        places: list[int] = []
+        start, unwritten = 0, iter(ones)
+        for name, each in self.columns.items():
+            if isinstance(each, Category):
+                slots = each.slots(frame[name])
+                next(unwritten)[:] = np.where(
+                    (slots < 0) | (slots >= each.width), -1, start + slots
+                )
+            else:
+                each.write(frame[name], numbers[len(places) : len(places) + each.width])
+                places += range(start, start + each.width)
+            start += each.width
+        return Encoded(numbers.T.copy(), np.array(places, np.int64), ones.T.copy(), start)
 
     def to_json(self) -> dict[str, Any]:
         # A list, because the order matters and a writer of JSON may sort keys.
@@ -142,13 +195,7 @@ class TableEncoder:
 def _restore(name: str, **fields: Any) -> Encoding:
     if "trend" in fields:
         return Date(Number(**fields["trend"]), fields["cycles"])
-    if "levels" in fields:  # saved with a pyarrow before 26, their accents stand apart
-        return Category(_keys(pd.Index(fields["levels"])).to_pylist(), fields["flag_missing"])
-    return Number(**fields)
-
-
-def _keys(levels: pd.Index) -> pa.Array:
-    return keys(pa.array(levels.astype(str).tolist(), pa.string()))
+    return Category(**fields) if "levels" in fields else Number(**fields)
 
 
 def _days(column: pd.Series) -> pd.Series:

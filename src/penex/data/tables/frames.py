@@ -8,9 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from penex.data.tables.cells import as_cells
-from penex.data.tables.columns import Sheet, kind_of, typed_frame
-from penex.data.tables.grids import column_names
-from penex.data.tables.notation import Notation
+from penex.data.tables.kinds import kind_of
+from penex.data.tables.layout import column_names
+from penex.data.tables.notation import SCHEMA_VERSION, Notation
+from penex.data.tables.sheets import Sheet, typed_frame
 
 
 def type_columns(
@@ -22,10 +23,10 @@ def type_columns(
     """
     names = list(schema["columns"]) if schema else column_names(frame.columns)
     table = pa.table([as_cells(column) for _, column in frame.items()], names=names)
-    notation = Notation(seen=dict(schema["notation"]) if schema else {})
+    notation = Notation.from_schema(schema) if schema else Notation()
     if schema is None:
         found = {name: kind_of(table[name]) for name in names}
-        kinds = {n: k if k in ("number", "date") else "category" for n, k in found.items()}
-        schema = {"columns": kinds, "notation": notation.seen}
+        kinds = {n: k if k in ("number", "date", "time") else "category" for n, k in found.items()}
+        schema = {"version": SCHEMA_VERSION, "columns": kinds, **notation.to_schema()}
     sheet = Sheet("X", table, np.arange(1, len(table) + 1), notation)
     return typed_frame([sheet], schema["columns"]), schema

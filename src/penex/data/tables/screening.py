@@ -6,47 +6,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from penex.data.dataset import Dataset, Indices
+from penex.data.dataset import Candidates, Dataset, Indices
 from penex.data.tables.cells import spread
 
 ENOUGH_ROWS = 20  # with fewer, any pattern may be chance
 SCREENED_ROWS = 10_000
-IDENTIFIER = "an identifier"
+YEARS = 1500, 2200
 IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|key|nr|no|number)\.?$|^id[\W_]|^(index|row)$|^unnamed|^__index)"
-    r"|[a-z](Id|ID)$"
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|row)$|^unnamed|^__index)|[a-z](Id|ID)$"
 )
 
 
-def screen(frame: pd.DataFrame, labels: Indices, rows: Indices) -> dict[str, str]:
-    """The reason for leaving out each such column, going by the labels of `rows`."""
-    rows = rows[spread(len(rows), SCREENED_ROWS)]
-    reasons = {}
-    for name, column in frame.items():
-        sample = column.iloc[rows]
-        if _identifies(name, sample.dropna(), column):
-            reasons[name] = IDENTIFIER
-        elif len(rows) >= ENOUGH_ROWS and _gives_away(sample, labels[rows]):
-            reasons[name] = "gives the target away"
-    return reasons
-
-
-def screened(dataset: Dataset, test: Indices) -> Any:
-    """The inputs for a model to be tested on these rows, chosen without seeing their labels."""
-    return dataset.inputs
-
-
-def _identifies(name: str, values: pd.Series, column: pd.Series) -> bool:
+def is_identifier(name: str, column: pd.Series) -> bool:
+    """Judged without labels."""
+    values = column.iloc[spread(len(column), SCREENED_ROWS)].dropna()
     numeric = values.dtype.kind == "f"
     if values.empty or values.dtype.kind == "M" or (numeric and (values != values.round()).any()):
         return False
     distinct = values.nunique() / len(values)
     if IDENTIFIER_NAME.search(name) and distinct > 0.5:
         return True
-    if len(values) < ENOUGH_ROWS or distinct < 0.9:
+    if len(values) < ENOUGH_ROWS or distinct < 0.9 or (numeric and values.between(*YEARS).all()):
         return False
     # Whole numbers that all differ may be prices; if they also leave few gaps, they count rows.
     return not numeric or column.nunique() > max(0.9 * column.count(), 0.8 * np.ptp(values))
+
+
+def find_leaks(candidates: Candidates, labels: Indices, rows: Indices) -> list[str]:
+    """The columns that give away the labels of `rows`."""
+    rows = rows[spread(len(rows), SCREENED_ROWS)]
+    screened = candidates.screened if len(rows) >= ENOUGH_ROWS else ()
+    return [n for n in screened if _gives_away(candidates.frame[n].iloc[rows], labels[rows])]
+
+
+def screened(dataset: Dataset, test: Indices) -> Any:
+    """The inputs for a model to be tested on these rows, chosen without seeing their labels."""
+    if (candidates := dataset.candidates) is None:
+        return dataset.inputs
+    rows = np.delete(np.arange(len(dataset.labels)), test)
+    inputs = candidates.frame.drop(columns=find_leaks(candidates, dataset.labels, rows))
+    return dataset.inputs if inputs.empty or list(inputs) == list(dataset.inputs) else inputs
 
 
 def _gives_away(column: pd.Series, labels: Indices) -> bool:

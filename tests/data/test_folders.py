@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from penex.data import describe, fingerprint, load, stream
+from penex.data import describe, load, stream
 from penex.errors import InputError
 
 PIXELS = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
@@ -59,30 +59,6 @@ def test_classes_may_be_called_train_and_test(pets):
     assert load(pets).classes == ["dog", "train"]
 
 
-@pytest.mark.parametrize(
-    ("image", "kind", "colour"),
-    [
-        (Image.new("L", (5, 9), 70), "PNG", (70, 70, 70)),
-        (Image.new("I;16", (5, 9), 70 * 257), "PNG", (70, 70, 70)),
-        (Image.new("RGBA", (5, 9), (0, 0, 0, 0)), "PNG", (255, 255, 255)),
-        (Image.new("RGB", (5, 9), "red").convert("P"), "GIF", (255, 0, 0)),
-        (Image.new("CMYK", (5, 9), (255, 0, 0, 0)), "JPEG", (0, 255, 255)),
-    ],
-)
-def test_colour_modes(image, kind, colour, write):
-    (batch,) = stream(write(encoded(image, kind), f"a.{kind}"), {"kind": "images", "columns": {}})
-    np.testing.assert_allclose(batch.inputs.read([0], 4), np.tile(colour, (1, 4, 4, 1)), atol=2)
-
-
-def test_exif_rotation(write):
-    upright, exif = np.zeros((32, 16, 3), np.uint8), Image.Exif()
-    upright[:16], exif[0x0112] = 255, 6
-    path = write(encoded(np.rot90(upright), "JPEG", exif=exif), "a.jpg")
-    (batch,) = stream(path, {"kind": "images", "columns": {}})
-    assert batch.inputs.size == (32, 16)
-    np.testing.assert_allclose(batch.inputs.read([0], 8)[0, [0, 7]].mean((1, 2)), [255, 0], atol=3)
-
-
 def test_an_unreadable_image_keeps_its_place(pets, write):
     trained = load(pets).schema
     write("nonsense", "pets/cat/01.PNG")
@@ -90,64 +66,6 @@ def test_an_unreadable_image_keeps_its_place(pets, write):
     assert batch.names[:3] == ["cat/00.PNG", "cat/01.PNG", "cat/02.PNG"]
     assert [batch.names[row] for row in batch.skipped] == ["cat/01.PNG"]
     np.testing.assert_array_equal(batch.inputs.read(range(12), 8)[2:], PIXELS[2:])
-
-
-@pytest.mark.parametrize(
-    "array",
-    [PIXELS, PIXELS / 255, PIXELS / 127.5 - 1, PIXELS.astype(int), PIXELS.transpose(0, 3, 1, 2)],
-)
-def test_arrays(array):
-    np.testing.assert_array_equal(load(array, target=LABELS).inputs.read(range(12), 8), PIXELS)
-
-
-def test_grey_arrays_are_resized_as_pillow_does():
-    expected = Image.fromarray(PIXELS[3, ..., 0]).resize((5, 5)).convert("RGB")
-    images = load(PIXELS[..., 0], target=LABELS).inputs
-    np.testing.assert_array_equal(images.read([3], 5)[0], expected)
-
-
-def test_new_arrays_are_scaled_as_in_training():
-    standardised = PIXELS / 64 - 2
-    (batch,) = stream(standardised[:1, :2, :2], load(standardised, target=LABELS).schema)
-    np.testing.assert_array_equal(batch.inputs.read([0], 2), PIXELS[:1, :2, :2])
-
-
-def test_npz_layouts(tmp_path):
-    (x, test_x), (y, test_y) = np.split(PIXELS, [8]), np.split(LABELS, [8])
-    np.savez(
-        tmp_path / "a", x_train=x, y_train=np.eye(2)[y], x_test=test_x, y_test=np.eye(2)[test_y]
-    )
-    np.savez(
-        tmp_path / "b",
-        test_images=test_x,
-        test_labels=test_y[:, None],
-        train_images=x,
-        train_labels=y[:, None],
-    )
-    np.savez(tmp_path / "c", X=PIXELS, y=LABELS, classes=["dog", "cat"])
-    keras, medmnist, plain = (load(tmp_path / f"{name}.npz") for name in "abc")
-    assert fingerprint(keras) == fingerprint(medmnist)
-    assert describe(keras)["parts"] == {"train": 8, "test": 4}
-    assert [plain.classes[label] for label in plain.labels[:2]] == ["dog", "cat"]
-
-
-@pytest.mark.parametrize(
-    ("arrays", "message"),
-    [
-        ({"x": PIXELS, "y": LABELS.astype(object)}, "pickled"),
-        ({"a": PIXELS, "b": LABELS}, "holds 'a', 'b'"),
-        ({"x": PIXELS}, "no labels"),
-        ({"x": PIXELS, "y": LABELS[:5]}, "12 rows and 5 labels"),
-        ({"x": PIXELS, "y": np.ones((12, 3))}, "one class for each row"),
-        ({"x": PIXELS, "y": LABELS + 1, "classes": ["a", "b"]}, "lists 2 classes"),
-        ({"x": PIXELS * np.nan, "y": LABELS}, "NaN"),
-        ({"x": np.zeros((12, 8, 8, 8)), "y": LABELS}, "up to 4 channels"),
-    ],
-)
-def test_bad_archives(arrays, message, tmp_path):
-    np.savez(tmp_path / "a", **arrays)
-    with pytest.raises(InputError, match=message):
-        load(tmp_path / "a.npz")
 
 
 def test_folder_mistakes(pets):
@@ -185,3 +103,29 @@ def test_parts_are_not_taken_for_classes(pets):
     (pets / "steam_train").rename(pets / "toy_test")
     with pytest.raises(InputError, match="look like parts of a split"):
         load(pets)
+
+
+def test_parts_with_longer_names(write, tmp_path):
+    for number, image in enumerate(PIXELS):
+        part = ["seg_train/seg_train", "seg_test/seg_test", "seg_pred/seg_pred"][number // 4]
+        write(
+            encoded(image),
+            f"set/{part}/{['sea', 'street ', 'sea', 'street'][number % 4]}/{number}.png",
+        )
+    found = describe(load(tmp_path / "set"))
+    assert (found["classes"], found["parts"]) == ({"sea": 4, "street": 4}, {"train": 4, "test": 4})
+    assert len(found["left_out"]) == 4
+
+
+def test_a_test_folder_must_hold_the_same_kind(pets, write):
+    with pytest.raises(InputError, match=r"No test file .* not an image"):
+        load(pets, test=write("a cat", "more/cat/1.txt").parents[1])
+
+
+def test_new_files_are_read_or_named(pets, write):
+    schema = load(pets).schema
+    (pets / "cat/00.PNG").rename(pets / "cat/00")
+    write("%PDF", "pets/cat/scan.pdf")
+    (batch,) = stream(pets / "cat", schema)
+    np.testing.assert_array_equal(batch.inputs.read(range(6), 8), PIXELS[:6])
+    assert "'scan.pdf'" in batch.notes[0]

@@ -1,0 +1,137 @@
+"""Rows of cells as text files and spreadsheets hold them: is there a header, and where?"""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from statistics import median_high, mode
+from typing import Any, NamedTuple
+
+from penex.data.names import fold
+from penex.errors import InputError
+
+HEAD_ROWS = 100  # searched for the header
+FIGURES = re.compile(r"\W*\d[\d\Wet]*")  # a number, an amount or a date
+MISSING = re.compile(r"(?i)|na|nan|null|\W")
+Row = Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is known about a table before it is read."""
+
+    header: bool | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    named: Collection[str] = ()  # columns that a header would probably have
+    verbatim: Collection[str] | None = ()  # columns to keep as written; None for all
+    trained: Mapping[str, Any] = field(default_factory=dict)  # the schema, if this is new data
+
+
+class Header(NamedTuple):
+    names: list[str]
+    start: int  # the position of the first row of data
+    about: dict[str, str]  # for `Sheet.about`
+
+
+def find_header(head: Sequence[Row], layout: Layout, name: str) -> Header:
+    """From a table's first rows. Without a header, the columns are numbered from 1."""
+    place = _first_full_row(head)
+    if layout.header is not False:
+        for position in place, place - 1:  # a header that lacks a name may be too short to be full
+            row, below = head[position], head[position + 1 :]
+            short = position >= 0 and _has_row_names(row, below)
+            row = [None, *row] if short else row
+            if (short or position == place) and _is_header(row, below, layout, name):
+                return Header(column_names(row), position + 1, {})
+    width = mode(map(len, head[place:]))
+    start = next((n for n in range(place) if len(head[n]) == width and _filled(head[n]) > 1), place)
+    width = max(n for row in head[start:] for n, c in enumerate([0, *row]) if not is_blank(c))
+    names = numbered_columns(width, layout.trained, name)
+    note = (
+        f"{name} has no header, so its columns are called 1 to {width}; if it has, pass `header`."
+    )
+    about = {"layout": "numbered", "target": names[-1], "notes": note}
+    return Header(names, start, {} if layout.trained else about)
+
+
+def numbered_columns(width: int, trained: Mapping[str, Any], name: str) -> list[str]:
+    """New data has the columns that the training data had, with or without the target."""
+    if not trained:
+        return [str(number + 1) for number in range(width)]
+    every = trained.get("positions", [])
+    inputs = [column for column in every if column != trained["target"]]
+    for names in every, inputs, list(trained["columns"]):
+        if len(names) == width:
+            return names
+    raise InputError(
+        f"{name} has {width} columns and the model takes {len(inputs or names)}; "
+        "give it those of the training data, in their order."
+    )
+
+
+def column_names(header: Iterable[Any]) -> list[str]:
+    """Tidy names, all different."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        name = f"unnamed {number}" if is_blank(cell) else " ".join(str(cell).split())
+        while name in names:
+            name += f" ({number})"
+        names[name] = None
+    return list(names)
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or not str(cell).strip()
+
+
+def _filled(row: Row) -> int:
+    return sum(not is_blank(cell) for cell in row)
+
+
+def _first_full_row(head: Sequence[Row]) -> int:
+    """The first row that is about as full as most, unlike the titles and notes above it."""
+    # The first cell does not count: above an index it is empty, and in a title it is not.
+    counts = {place: _filled(row[1:]) for place, row in enumerate(head) if _filled(row)}
+    usual = median_high(list(counts.values())[len(counts) // 2 :] or [0])
+    return next((place for place, count in counts.items() if count >= 0.75 * usual), 0)
+
+
+def _has_row_names(header: Row, below: Sequence[Row]) -> bool:
+    """As R writes tables: each row begins with its name, and the header has no cell for it."""
+    longer = [row for row in below if len(row) == len(header) + 1 and not is_blank(row[-1])]
+    return len(longer) > len(below) / 2 and len({row[0] for row in below}) == len(below)
+
+
+def _is_header(row: Row, below: Sequence[Row], layout: Layout, name: str) -> bool:
+    """A header has words above numbers, and does not repeat the categories below it."""
+    cells = ["" if is_blank(cell) else fold(cell) for cell in row]
+    numbers = [str(number) for number in range(len(row) + 1)]
+    named, numbered = set(map(fold, layout.named)), "positions" in layout.trained
+    counting = len(row) > 2 and list(filter(None, cells)) in (
+        numbers[:-2],
+        numbers[:-1],
+        numbers[1:],
+    )
+    if layout.header or counting or named & set(cells) - set(numbers):
+        return True
+    if layout.trained and not numbered:
+        return True
+    figures, repeats = [], []  # whether the cell is like those below, for each kind of column
+    for cell, column in zip(cells, zip_longest(*below), strict=False):
+        known = [fold(c) for c in column if c is not None and not MISSING.fullmatch(str(c).strip())]
+        if MISSING.fullmatch(cell) or not known:
+            continue
+        if sum(bool(FIGURES.fullmatch(each)) for each in known) > 0.9 * len(known):
+            figures.append(bool(FIGURES.fullmatch(cell)))
+        elif len(set(known)) <= len(known) / 2:
+            repeats.append(cell in known)
+    if not figures:
+        return not numbered and sum(repeats) <= len(repeats) / 2
+    if numbered or not any(figures):
+        return not any(figures)
+    if all(figures) and (any(repeats) or not repeats):
+        return False
+    if named & set(numbers):
+        raise InputError(f"The first row of {name} may be names or data; pass `header` to say.")
+    return True
