@@ -26,6 +26,7 @@ SUITES = [
     "training",
     "scores",
     "commands",
+    "audit",
 ]
 RESULTS = Path(__file__).parents[1] / "results" / "speed"
 

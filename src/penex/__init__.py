@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from penex.loss.dense.functional import is_shared, penex_loss
     from penex.loss.dense.module import PENEXLoss
     from penex.loss.head.linear import LinearPENEXLoss, linear_evaluate, linear_penex_loss
+    from penex.workflows.audit import audit
     from penex.workflows.compare import compare
     from penex.workflows.fit import fit
     from penex.workflows.inspect import inspect
@@ -20,6 +21,7 @@ __all__ = [
     "LinearPENEXLoss",
     "Model",
     "PENEXLoss",
+    "audit",
     "baselines",
     "compare",
     "fit",
@@ -40,6 +42,7 @@ _HOMES = {
     "LinearPENEXLoss": "penex.loss.head.linear",
     "Model": "penex.learners.model",
     "PENEXLoss": "penex.loss.dense.module",
+    "audit": "penex.workflows.audit",
     "compare": "penex.workflows.compare",
     "fit": "penex.workflows.fit",
     "inspect": "penex.workflows.inspect",

@@ -1,6 +1,7 @@
 """The options of each command, which are also the keywords of its Python function."""
 
 from dataclasses import dataclass, fields
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ _RANGES = {
     "trials": (1, MOST_TRIALS),
     "seed": (0, 4 * 10**9),  # scikit-learn takes 32 bits
     "seeds": (1, 100),
+    "check": (0, 10_000),
     "epochs": (1, 10_000),
     "workers": (1, 1024),
     "time_limit": (1, 10**7),
@@ -99,6 +101,37 @@ class Fitting(Computing, Reading):
         """The options that change the result, given the data as it was read."""
         others = {field.name for field in fields(Reading) + fields(Computing)}
         return {name: value for name, value in vars(self).items() if name not in others}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correcting(Fitting):
+    checked: tuple[Path, ...] = ()
+    """A filled-in to-check.csv, or the file that review.html saves. Repeat for more."""
+    id: str | None = None
+    """A column that identifies the rows, such as a customer number."""
+
+    def __post_init__(self) -> None:
+        given: Any = self.checked  # in Python, one or more paths or DataFrames
+        several = () if given is None else given if isinstance(given, list | tuple) else [given]
+        object.__setattr__(self, "checked", tuple(several))
+        super().__post_init__()
+
+    @property
+    def files(self) -> list[Path]:
+        return [
+            Path(each).expanduser() for each in self.checked if isinstance(each, str | PathLike)
+        ]
+
+    def decisive(self) -> dict[str, Any]:
+        """Without what may change from round to round. A stored fit's key covers its targets."""
+        rounds = "checked", "id", "check", "wrong_share"
+        return {name: value for name, value in super().decisive().items() if name not in rounds}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auditing(Correcting):
+    check: int | None = None
+    """How many rows to put up for checking. By default a twentieth, from 40 to 200."""
 
 
 @dataclass(frozen=True, kw_only=True)

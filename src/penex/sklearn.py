@@ -29,6 +29,7 @@ with needs_extra("sklearn", "penex.sklearn"):
     from penex.learners.weighting import merge_copies, split_weighted
     from penex.noise import Correction
     from penex.noise.arrays import check_share
+    from penex.noise.corrector import can_teach
 
 from penex.training.examples import Targets
 from penex.training.objectives import PENEX_GRID, Trial
@@ -143,9 +144,9 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_share(self.wrong_share or 0, len(self.classes_))
 
         seed = check_random_state(self.random_state).randint(2**30)
-        correction = self._correct(frame, labels, checked, sample_weight, seed)
-        if correction:
-            labels = correction.suggestions
+        answers = self._answers(checked, labels)
+        correction = self._correct(frame, labels, answers, sample_weight, seed)
+        labels = np.where(answers >= 0, answers, correction.suggestions if correction else labels)
         weights = self._weights(self.classes_[labels], labels, sample_weight)
         examples = merge_copies(frame, labels, weights)
         if self.early_stopping:
@@ -175,11 +176,10 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _correct(
-        self, frame: pd.DataFrame, labels: Indices, checked: Any, sample_weight: Any, seed: int
-    ) -> Correction | None:
+    def _answers(self, checked: Any, labels: Indices) -> Indices:
+        """Places in `classes_`, or -1."""
         if checked is None:
-            return None
+            return np.full(len(labels), -1)
         check_consistent_length(labels, checked)
         cells = pd.Series(column_or_1d(np.asarray(checked, object)), dtype=object)
         answers = pd.Index(self.classes_.tolist(), object).get_indexer(cells)
@@ -188,8 +188,13 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"checked holds {unknown.iloc[0]!r}, which is not a class of y; "
                 "use None or NaN for a row that was not checked"
             )
+        return answers
+
+    def _correct(
+        self, frame: pd.DataFrame, labels: Indices, answers: Indices, sample_weight: Any, seed: int
+    ) -> Correction | None:
         rows = np.flatnonzero(_check_sample_weight(sample_weight, labels) > 0)
-        if (answers[rows] < 0).all():
+        if not can_teach(labels[rows], answers[rows]):
             return None
         groups = pd.factorize(row_hashes(frame := frame.iloc[rows]))[0]
         if len(rows) > COPIES_BY_NATURE * (groups.max() + 1):

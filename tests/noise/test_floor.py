@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 
 from penex import InputError, metrics, noise
 from penex.noise.floor import floor_log_loss
@@ -32,6 +33,19 @@ def test_clean_labels_get_plain_temperature_scaling():
         floor = noise.fit_floor(labels, logits=logits)
         plain += floor == noise.Floor(metrics.fit_temperature(labels, logits=logits), 0)
     assert plain >= 37
+
+
+@pytest.mark.parametrize("base_rate", [0.005, 0.05])
+def test_a_rare_class_is_not_explained_away(base_rate):
+    random = np.random.default_rng(0)
+    x = random.normal(size=50_000)
+    labels = (random.random(len(x)) < base_rate + softmax(np.c_[0 * x, 3 * x - 8], 1)[:, 1]).astype(
+        int
+    )
+    model = LogisticRegression().fit(np.c_[x], labels)
+    logits = model.predict_log_proba(np.c_[x])
+    mean = noise.fit_floor(labels, logits=logits).probabilities(logits)[:, 1].mean()
+    assert mean == pytest.approx(labels.mean(), rel=0.1)
 
 
 def test_a_stated_share_is_used_even_if_it_is_zero():

@@ -18,7 +18,7 @@ def main() -> None:
     logging.basicConfig(handlers=[handler])
     # A terminal's encoding may lack the letters of a class's name.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    trains = sys.argv[1:2] in (["compare"], ["fit"], ["reproduce"])
+    trains = sys.argv[1:2] in (["audit"], ["compare"], ["fit"], ["reproduce"])
     resumes = " No finished fit is lost; the same command carries on." if trains else ""
     try:
         with needs_extra("cli", "The command line"):

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from penex.options import Comparing, Fitting, Notation, Reading, Reproducing
+from penex.options import Auditing, Comparing, Correcting, Notation, Reading, Reproducing
 
 _FLAT = Parameter(name="*")
 _Experiment = Literal[
@@ -49,7 +49,9 @@ def make_app(started: float) -> App:
         display.comparison(results, out)
 
     @app.command
-    def fit(data: Path, /, *, out: Path, options: Annotated[Fitting | None, _FLAT] = None) -> None:
+    def fit(
+        data: Path, /, *, out: Path, options: Annotated[Correcting | None, _FLAT] = None
+    ) -> None:
         """Train a PENEX network and other models, blend the best, and save that.
 
         Args:
@@ -60,8 +62,27 @@ def make_app(started: float) -> App:
         from penex.workflows.fit import run_fit
 
         with display.progress() as progress:
-            model = run_fit(data, out, options or Fitting(), started, progress)
+            model = run_fit(data, out, options or Correcting(), started, progress)
         display.model(model, out)
+
+    @app.command
+    def audit(
+        data: Path, /, *, out: Path, options: Annotated[Auditing | None, _FLAT] = None
+    ) -> None:
+        """Find the wrong labels, and choose the rows that are most worth checking.
+
+        Run it again with the checked rows, or give them to penex fit.
+
+        Args:
+            data: A table, an .npz file or a folder of class folders.
+            out: The folder for labels.csv, to-check.csv, review.html and report.html.
+        """
+        from penex.cli import display
+        from penex.workflows.audit import run_audit
+
+        with display.progress() as progress:
+            found = run_audit(data, out, options or Auditing(), started, progress)
+        display.audit(found.summary, out)
 
     @app.command
     def predict(

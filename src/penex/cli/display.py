@@ -133,6 +133,21 @@ def _blend(console: Console, about: Mapping[str, Any], settings: str) -> None:
     console.print(f"PENEX trained the first, with {settings}.{unused}")
 
 
+def audit(summary: Mapping[str, Any], out: Path) -> None:
+    console = terminal()
+    console.print(f"\n{_headline(summary['data'])}", style="bold")
+    _say(console, notes.on_reading(summary["data"]))
+    console.print(f"\n{summary['headline']}.", style="bold")
+    console.print("\n".join([*summary["sentences"], ""]))
+    lines = [f"Report:  {out / 'report.html'}", f"Labels:  {out / 'labels.csv'}"]
+    if summary["checked"]:
+        lines.append(f"Model:   {summary['commands']['fit_now']}")
+    if rows := summary["to_check"]:
+        lines.append(f"Check:   {rows:,} rows, in {out / 'review.html'} or to-check.csv")
+        lines.append(f"Then:    {summary['commands']['audit']}")
+    console.print("\n".join([*lines, *summary["notes"]]), soft_wrap=True)
+
+
 def _say(console: Console, lines: list[str]) -> None:
     for line in lines:
         console.print(message(line))

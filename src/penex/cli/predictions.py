@@ -6,13 +6,11 @@ from typing import IO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from penex.cli.text import escaped
+from penex.data.spreadsheets import as_text
 
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)$"
 _NEEDS_QUOTES = r"""[",;\t\r\n]"""  # some spreadsheets split cells at semicolons or tabs
 _DECIMALS = 6
 
@@ -24,7 +22,7 @@ def write_csv(frames: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
         table = pa.Table.from_pandas(frame.round(_DECIMALS), preserve_index=False)
         texts = [name for name in table.column_names if not pa.types.is_floating(table[name].type)]
         for name in texts:
-            table = table.set_column(table.column_names.index(name), name, _as_text(table[name]))
+            table = table.set_column(table.column_names.index(name), name, as_text(table[name]))
         # Arrow quotes all text or none. A class's name is in the header, a row's is not.
         names = frame.get("file", frame.get("id", []))
         awkward = re.search(_NEEDS_QUOTES, "".join([*frame.columns, *names]))
@@ -34,11 +32,3 @@ def write_csv(frames: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
         )
         csv.write_csv(table, file, options)
     file.flush()
-
-
-def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """An apostrophe before whatever a spreadsheet would run as a formula."""
-    formula = pc.and_not(
-        pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER)
-    )
-    return pc.if_else(formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

@@ -11,7 +11,7 @@ import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from penex.errors import InputError
-from penex.noise.arrays import UNCHECKED, Indices, checked_classes
+from penex.noise.arrays import UNCHECKED, Floats, Indices, checked_classes, softmax
 
 _SHUFFLE = 20_270_104
 _FEWEST_RANDOM = 5
@@ -105,6 +105,22 @@ def true_accuracy(predicted: ArrayLike, checked: ArrayLike, random: ArrayLike) -
         scipy.stats.binomtest(each, len(rows)).proportion_ci() for each in (right, right + missing)
     )
     return Rate(right / (len(rows) - missing), float(least.low), float(most.high), len(rows))
+
+
+def look_unrelated(labels: Indices, logits: Floats, answers: Indices) -> bool:
+    """Whether the answers for these rows seem to be about other rows.
+
+    An answer should follow the label, or the model, or the model's choice among the other classes
+    if only corrections are listed. Each account is tested against answers in random order.
+    """
+    rows, confirmed = np.arange(len(answers)), answers == labels
+    beliefs = softmax(logits.astype(float)) + 1e-12
+    own, answered = beliefs[rows, labels], beliefs[rows, answers]
+    accounts = np.stack([confirmed, answered, ~confirmed * answered / (beliefs.sum(1) - own)])
+    ratios = accounts / (np.bincount(answers)[answers] / len(answers))
+    # Log likelihood ratios, if an account holds for a tenth of the rows, and if for most.
+    weak, strong = (np.log(share * ratios + 1 - share).sum(1).max() for share in (0.1, 0.7))
+    return bool(strong < -np.log(1000) and weak < np.log(10))
 
 
 def _shuffled(rows: int) -> Indices:

@@ -6,6 +6,7 @@ that are wrong at random set a floor under every class's frequency, however sure
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from penex.noise.arrays import Floats, Indices, at_most, check_share, labels_and
 
 # Gains in summed log likelihood: a 95% likelihood interval, and one standard error.
 _SIGNIFICANT, _ONE_ERROR = 1.92, 0.5
+_IMBALANCED, _HIGHEST_BASE_RATE = 0.7, 0.1  # shares of the commonest label, and of wrong ones
 _MOST_ROWS, _MOST_CELLS = 50_000, 2_000_000
 # (factors on the logits, values of eta)
 _FINE = np.geomspace(1, 16, 80), np.r_[0, 0.002, 0.005, np.arange(1, 91) / 100]
@@ -64,6 +66,8 @@ def fit_floor(
     # Overconfidence costs more than underconfidence, so take the mildest factor that fits.
     mildest = np.argmax(likelihood.max(1) >= likelihood.max() - _ONE_ERROR)
     found = etas[likelihood[mildest].argmax()] * (1 - 1 / classes)
+    if share is None and _is_base_rate(found, given):
+        return Floor(plain, 0.0)
     return Floor(float(plain / factors[mildest]), share or float(found))
 
 
@@ -79,6 +83,7 @@ def floor_log_loss(labels: Indices, logits: Floats, share: float | None = None) 
     likelihood = _likelihood(labels[rows], logits - logits.max(-1, keepdims=True), _COARSE[0], etas)
     if share is None:
         likelihood[..., 1:] -= _SIGNIFICANT
+        likelihood[..., _is_base_rate(etas * (1 - 1 / logits.shape[-1]), labels)] = -np.inf
     return -likelihood.max((-2, -1)) / len(rows)
 
 
@@ -89,6 +94,12 @@ def with_noise(logits: Floats, share: float) -> Floats:
     classes = logits.shape[-1]
     eta = share / (1 - 1 / classes)
     return np.log((1 - eta) * softmax(logits) + eta / classes)
+
+
+def _is_base_rate(share: Any, labels: Indices) -> Any:
+    """A rare class that no feature foretells looks just like a low floor, and is the likelier."""
+    is_imbalanced = np.bincount(labels).max() > _IMBALANCED * len(labels)
+    return is_imbalanced & (share > 0) & (share < _HIGHEST_BASE_RATE)
 
 
 def _etas(grid: Floats, share: float | None, classes: int) -> Floats:

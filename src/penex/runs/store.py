@@ -3,7 +3,7 @@
 import json
 import logging
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +14,15 @@ from filelock import FileLock, Timeout
 from penex.data.splits import Split
 from penex.errors import InputError
 from penex.learners.tasks import Fit
-from penex.storage import check_version, digest, is_draft, read_arrays, write_arrays, write_json
+from penex.storage import (
+    check_version,
+    digest,
+    is_draft,
+    new_file,
+    read_arrays,
+    write_arrays,
+    write_json,
+)
 from penex.training.objectives import Trial
 from penex.training.validation import History
 
@@ -77,6 +85,18 @@ class Store:
             self._run["format_version"], self.is_outdated = FORMAT_VERSION, False
             write_json(self.folder / "run.json", self._run)
 
+    def borrow(self, folders: Iterable[Path]) -> None:
+        """Take the features of any finished audit of the same data among `folders`."""
+        wanted = {"command": "audit", "data": self._run["request"]["data"]}
+        for folder in folders:
+            with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+                request = json.loads((folder / "run.json").read_bytes())["request"]
+                is_own = folder.stat().st_uid == self.folder.stat().st_uid
+                if is_own and wanted.items() <= request.items():
+                    for path in folder.glob(_CACHE[0]):  # named for all that decides them
+                        self.cache.mkdir(exist_ok=True)
+                        _link(path, self.cache / path.name)
+
     def clear_cache(self) -> None:
         _delete(self.folder, *_CACHE)
 
@@ -118,6 +138,16 @@ def delete_store(folder: Path) -> None:
     _delete(folder, _FITS, *_CACHE, "run.json", _LOCK)
     with suppress(OSError):
         folder.rmdir()
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except FileExistsError:
+        pass
+    except OSError:  # on another drive
+        with source.open("rb") as old, new_file(target) as new:
+            shutil.copyfileobj(old, new)
 
 
 def _delete(folder: Path, *patterns: str) -> None:

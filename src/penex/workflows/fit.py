@@ -12,21 +12,21 @@ from typing import Any
 
 from penex import metrics
 from penex.analysis.noise import TRUSTED_TEST, floor_note
-from penex.data import Dataset, Split, load
+from penex.data import Dataset, Split
 from penex.data.splits import make_fit_splits
 from penex.learners.base import Learner
 from penex.learners.blend import Blend, blend
 from penex.learners.ensemble import EnsembleFit, assemble, fit_ensemble, member_tasks
 from penex.learners.families import choose_learners
 from penex.learners.model import Model
-from penex.options import Fitting
+from penex.options import Correcting
 from penex.runs.budget import Budget, Clock
 from penex.runs.run import Progress, Run, open_run, request, silent
 from penex.runs.store import delete_store, open_store
 from penex.storage import check_free
 from penex.training.examples import Targets
 from penex.training.objectives import Trial
-from penex.workflows import notes
+from penex.workflows import correcting, notes
 
 
 def fit(data: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Model:
@@ -36,14 +36,14 @@ def fit(data: Any, *, out: str | os.PathLike[str] | None = None, **options: Any)
     `penex fit`; for data in memory, `target` may hold the labels themselves.
     """
     folder = None if out is None else Path(out)
-    model = run_fit(data, folder, Fitting(**options), time.monotonic())
+    model = run_fit(data, folder, Correcting(**options), time.monotonic())
     notes.log(notes.on_reading(model.about))
     notes.log(notes.on_model(model.schema["columns"], folder) if folder else [])
     return model
 
 
 def run_fit(
-    data: Any, out: Path | None, options: Fitting, started: float, progress: Progress = silent
+    data: Any, out: Path | None, options: Correcting, started: float, progress: Progress = silent
 ) -> Model:
     clock = Clock(started, options.time_limit)
     if out is None:
@@ -57,15 +57,17 @@ def run_fit(
 
 
 def _fit(
-    data: Any, work: Path, out: Path | None, options: Fitting, clock: Clock, progress: Progress
+    data: Any, work: Path, out: Path | None, options: Correcting, clock: Clock, progress: Progress
 ) -> Model:
-    dataset = load(data, **options.reading())
+    dataset, checks, _ = correcting.load_checked(data, options)
     with open_store(work, request("fit", dataset, options)) as store:
+        store.borrow(correcting.earlier_audits(out or work, options))
         learner, others = choose_learners(dataset, options)
         splits = member_splits(dataset, learner.fit_members, options.seed)
         learner = learner.sized(len(splits[0].train), effort=2)
         epochs, trials = options.epochs or learner.epochs, options.trials or learner.fit_trials
         with open_run(store, dataset, options, clock, progress) as run:
+            targets, splits, remarks = correcting.corrected(run, learner, options, checks, splits)
             wished = Budget(epochs, trials, len(splits))
             cost = 2 if others else 1  # half the time is left to them
             budget = run.plan(learner, wished, splits[0], lambda b: cost * b.trials * b.repeats)
@@ -74,13 +76,13 @@ def _fit(
             for other in others:
                 candidates[other.sized(len(splits[0].train))] = other.trials()[: other.fit_trials]
             try:
-                fitted = train_blend(run, candidates, splits[: budget.repeats])
+                fitted = train_blend(run, candidates, splits[: budget.repeats], targets)
             except TimeoutError:
                 raise clock.too_short() from None
             cuts = budget._replace(repeats=len(fitted.splits)).cut_from(wished)
             if len(fitted.candidates) < len(candidates):
                 cuts.append("To meet the time limit, penex left out some kinds of model.")
-            model = as_model(run, fitted, cuts)
+            model = as_model(run, fitted, remarks + cuts)
             if out is not None:
                 model.save(out)
     return model
@@ -143,7 +145,7 @@ def as_model(run: Run, fitted: Blend, remarks: Sequence[str] = ()) -> Model:
     if len(test) and run.clock.left() > 0:
         logits = fitted.out_of_fold(test, run.device)
         about["test"] = {
-            metric.__name__: metric(dataset.labels[test], logits=logits)
+            metric.__name__: metric(fitted.splits[0].labels[test], logits=logits)
             for metric in (metrics.accuracy, metrics.log_loss)
         }
     return Model(dataset.classes, about, dataset.schema, fitted.ensemble)
