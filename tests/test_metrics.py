@@ -35,6 +35,44 @@ samples = st.builds(
 
 
 @quick
+@given(samples, st.booleans())
+@pytest.mark.filterwarnings("ignore:y_pred contains classes", "ignore:A single label")
+def test_scores_of_decisions_and_of_ranks_agree_with_scikit_learn(case, has_ties):
+    target, logits = case
+    probabilities = special.softmax(logits.round() if has_ties else logits, axis=1)
+    chosen, classes = probabilities.argmax(1), logits.shape[1]
+
+    def score(metric, **more):
+        return metric(target, probabilities=probabilities, **more)
+
+    usual = {"labels": [1]} if classes == 2 else {}
+    for name in "precision", "recall", "f1":
+        oracle = partial(getattr(sk, f"{name}_score"), target, chosen, average="macro")
+        ours = getattr(metrics, name)
+        assert score(ours) == pytest.approx(oracle(zero_division=0, **usual))
+        assert score(ours, positive=0) == pytest.approx(oracle(zero_division=0, labels=[0]))
+    assert score(metrics.balanced_accuracy) == pytest.approx(
+        sk.balanced_accuracy_score(target, chosen)
+    )
+    if len(present := np.unique(target)) == 1:
+        assert np.isnan(score(metrics.auc))
+        return
+    areas = {k: sk.roc_auc_score(target == k, probabilities[:, k]) for k in present}
+    assert score(metrics.auc, positive=present[0]) == pytest.approx(areas[present[0]])
+    assert score(metrics.auc) == pytest.approx(
+        areas[1] if classes == 2 else np.mean([*areas.values()])
+    )
+
+
+def test_the_auc_of_logits_is_that_of_their_probabilities_and_positive_must_be_a_class():
+    target, logits = sample()
+    expected = sk.roc_auc_score(target, special.softmax(logits, axis=1), multi_class="ovr")
+    assert metrics.auc(target, logits=logits) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="positive is -1, but the classes are 0 to 4"):
+        metrics.recall(target, logits=logits, positive=-1)
+
+
+@quick
 @given(samples)
 def test_agrees_with_scikit_learn(case):
     target, logits = case

@@ -26,11 +26,116 @@ class Reliability(NamedTuple):
     rows: NDArray[np.intp]
 
 
+class Counts(NamedTuple):
+    """For each class: the rows rightly predicted as it, its rows, and all those predicted as it."""
+
+    hits: NDArray[Any]
+    actual: NDArray[Any]
+    predicted: NDArray[Any]
+
+    @classmethod
+    def of(cls, target: NDArray[Any], chosen: NDArray[Any], classes: int) -> "Counts":
+        parts = target[target == chosen], target, chosen
+        return cls(*(np.bincount(part, minlength=classes) for part in parts))
+
+    def accuracy(self) -> float:
+        return float(self.hits.sum() / self.actual.sum())
+
+    def balanced_accuracy(self) -> float:
+        return float(self.recalls()[self.actual > 0].mean())
+
+    def precisions(self) -> Floats:
+        return _ratio(self.hits, self.predicted)
+
+    def recalls(self) -> Floats:
+        return _ratio(self.hits, self.actual)
+
+    def f_scores(self, beta: float = 1.0) -> Floats:
+        """Recall counts `beta` times as much as precision."""
+        return _ratio((1 + beta**2) * self.hits, beta**2 * self.actual + self.predicted)
+
+    def average(self, by_class: Floats, positive: int | None = None) -> float:
+        if (positive := _positive_class(positive, len(by_class))) is not None:
+            return float(by_class[positive])
+        return float(by_class[self.actual + self.predicted > 0].mean())
+
+
 def accuracy(
     target: ArrayLike, *, logits: ArrayLike | None = None, probabilities: ArrayLike | None = None
 ) -> Any:
     """`mean(argmax p == y)`. Stacked scores (..., rows, classes) give an array of shape (...)."""
     return _mean(Predictions.of(target, logits, probabilities, stacked=True).correct())
+
+
+def balanced_accuracy(
+    target: ArrayLike, *, logits: ArrayLike | None = None, probabilities: ArrayLike | None = None
+) -> float:
+    """The mean recall of the classes in `target`. Guessing among k of them gives 1 / k."""
+    return Predictions.of(target, logits, probabilities).counts().balanced_accuracy()
+
+
+def precision(
+    target: ArrayLike,
+    *,
+    logits: ArrayLike | None = None,
+    probabilities: ArrayLike | None = None,
+    positive: int | None = None,
+) -> float:
+    """Of the rows predicted as the class `positive`, the share that belong to it; 0 without any.
+
+    With two classes `positive` is 1 by default. With more, the default is the mean over the
+    classes that occur or are predicted: the macro average.
+    """
+    counts = Predictions.of(target, logits, probabilities).counts()
+    return counts.average(counts.precisions(), positive)
+
+
+def recall(
+    target: ArrayLike,
+    *,
+    logits: ArrayLike | None = None,
+    probabilities: ArrayLike | None = None,
+    positive: int | None = None,
+) -> float:
+    """Of the rows of the class `positive`, the share that are found. Averaged as `precision` is."""
+    counts = Predictions.of(target, logits, probabilities).counts()
+    return counts.average(counts.recalls(), positive)
+
+
+def f1(
+    target: ArrayLike,
+    *,
+    logits: ArrayLike | None = None,
+    probabilities: ArrayLike | None = None,
+    positive: int | None = None,
+) -> float:
+    """The harmonic mean of a class's precision and recall. Averaged as `precision` is."""
+    counts = Predictions.of(target, logits, probabilities).counts()
+    return counts.average(counts.f_scores(), positive)
+
+
+def auc(
+    target: ArrayLike,
+    *,
+    logits: ArrayLike | None = None,
+    probabilities: ArrayLike | None = None,
+    positive: int | None = None,
+) -> float:
+    """The area under the ROC curve: how often a row of a class outranks a row of another.
+
+    Ties count half. It is that of the class `positive` against the rest, and by default the mean
+    over the classes in `target`. It is NaN where there is no such pair of rows.
+    """
+    predictions = Predictions.of(target, logits, probabilities)
+    scores, labels = predictions.probabilities(), predictions.target
+    positive = _positive_class(positive, classes=scores.shape[1])
+    areas = []
+    for label in np.unique(labels) if positive is None else [positive]:
+        column, is_own = np.ascontiguousarray(scores[:, label]), labels == label
+        own, others = column[is_own], np.sort(column[~is_own])
+        outranked = others.searchsorted(own, "left").sum() + others.searchsorted(own, "right").sum()
+        areas.append(outranked / (2 * pairs) if (pairs := len(own) * len(others)) else np.nan)
+    return float(np.mean(areas))
 
 
 def log_loss(
@@ -171,6 +276,9 @@ class Predictions:
     def correct(self) -> NDArray[np.bool_]:
         return self.scores.argmax(-1) == self.target
 
+    def counts(self) -> Counts:
+        return Counts.of(self.target, self.scores.argmax(-1), self.scores.shape[-1])
+
     def confidence(self) -> Floats:
         return _row_max(self.probabilities()).astype(np.float64)
 
@@ -301,6 +409,16 @@ def _check_probabilities(probabilities: NDArray[Any]) -> None:
         raise ValueError(
             f"a row of probabilities sums to {worst:g}, not 1; pass raw outputs as logits="
         )
+
+
+def _positive_class(positive: int | None, classes: int) -> int | None:
+    if positive is not None and not 0 <= positive < classes:
+        raise ValueError(f"positive is {positive}, but the classes are 0 to {classes - 1}")
+    return 1 if positive is None and classes == 2 else positive
+
+
+def _ratio(part: NDArray[Any], whole: NDArray[Any]) -> Floats:
+    return np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0)
 
 
 def _positive(name: str, value: int) -> int:

@@ -1,5 +1,6 @@
 """The options of each command, which are also the keywords of its Python function."""
 
+import re
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, Literal
 from penex.errors import InputError
 
 MOST_TRIALS = 12
+AIMS = ("accuracy", "balanced_accuracy", "f1", "precision", "recall")
 _RANGES = {
     "trials": (1, MOST_TRIALS),
     "seed": (0, 4 * 10**9),  # scikit-learn takes 32 bits
@@ -83,6 +85,11 @@ class Fitting(Computing, Reading):
     """Passes over the training rows. By default this depends on their number."""
     wrong_share: float | None = None
     """The share of labels that are wrong at random, such as 0.1 or 0. By default, estimated."""
+    optimise: str | None = None
+    """What predictions aim for: accuracy, balanced_accuracy, f1, precision or recall.
+    By default accuracy, but without overlooking a rare class."""
+    positive: str | None = None
+    """Of two classes, the one that precision, recall and F1 are about. By default, the rarer."""
     seed: int = 0
     """Fixes the splits, initial weights and batch order."""
     time_limit: float | None = None
@@ -96,6 +103,8 @@ class Fitting(Computing, Reading):
             elif hasattr(value, "item"):
                 object.__setattr__(self, name, value.item())
         super().__post_init__()
+        if self.optimise is not None:
+            object.__setattr__(self, "optimise", _aim(self.optimise))
 
     def decisive(self) -> dict[str, Any]:
         """The options that change the result, given the data as it was read."""
@@ -124,7 +133,7 @@ class Correcting(Fitting):
 
     def decisive(self) -> dict[str, Any]:
         """Without what may change from round to round. A stored fit's key covers its targets."""
-        rounds = "checked", "id", "check", "wrong_share"
+        rounds = "checked", "id", "check", "wrong_share", "optimise", "positive"
         return {name: value for name, value in super().decisive().items() if name not in rounds}
 
 
@@ -156,3 +165,12 @@ class Reproducing(Computing):
     """Repeats of each loss."""
     epochs: int | None = None
     """Passes over the training rows, for a quick look."""
+
+
+def _aim(typed: str) -> str:
+    if (aim := re.sub(r"[- ]", "_", str(typed).lower())) not in AIMS:
+        raise InputError(
+            f"`optimise` must be {', '.join(AIMS[:-1])} or {AIMS[-1]}, not {typed!r}. It chooses "
+            "the decision rule, which changes neither the AUC nor the log loss."
+        )
+    return aim

@@ -28,7 +28,7 @@ def test_a_saved_model_predicts_as_the_trained_one(saved):
     assert (predictions["prediction"] == new["label"]).mean() > 0.97
     np.testing.assert_allclose(predictions[["p_NA", "p_high", "p_low"]].sum(axis=1), 1)
     assert model.about["test"]["accuracy"] > 0.97
-    assert {path.suffix for path in out.iterdir()} == {".json", ".safetensors"}
+    assert {path.suffix for path in out.iterdir()} == {".json", ".safetensors", ".html"}
     assert list(out.parent.iterdir()) == [out]
 
 
@@ -73,7 +73,8 @@ def test_an_empty_folder_is_filled_where_it_stands(saved, tmp_path, monkeypatch,
     monkeypatch.chdir(home)
     monkeypatch.setenv("HOME", str(home))
     saved[0].save(name)
-    assert {path.name for path in Path().iterdir()} == {path.name for path in saved[1].iterdir()}
+    fitted = {path.name for path in saved[1].iterdir()}
+    assert {path.name for path in Path().iterdir()} == fitted - {"report.html"}
     assert penex.load(name).about == saved[0].about
 
 

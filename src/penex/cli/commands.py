@@ -91,6 +91,7 @@ def make_app(started: float) -> App:
         /,
         *,
         id: str | None = None,
+        threshold: float | None = None,
         device: str | None = None,
         notation: Annotated[Notation | None, _FLAT] = None,
     ) -> None:
@@ -100,12 +101,14 @@ def make_app(started: float) -> App:
             model: A folder made by penex fit or penex compare.
             data: A table, an .npz file, an image, a text file or a folder of them.
             id: A column to copy beside the predictions, such as a customer number.
+            threshold: With two classes, predict the positive one from this probability upward.
             device: Such as cpu or cuda:1.
         """
         from penex.cli.predictions import write_csv
         from penex.learners.model import load
 
-        frames = load(model).stream(data, id=id, device=device, **vars(notation or Notation()))
+        loaded = load(model) if threshold is None else load(model).with_threshold(threshold)
+        frames = loaded.stream(data, id=id, device=device, **vars(notation or Notation()))
         write_csv(frames, sys.stdout.buffer)
 
     @app.command

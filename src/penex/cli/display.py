@@ -75,7 +75,7 @@ def description(data: Mapping[str, Any]) -> None:
 
 
 def comparison(results: Mapping[str, Any], out: Path) -> None:
-    from penex.cli.tables import print_results  # brings in matplotlib
+    from penex.cli.tables import print_results
 
     console, data, settings = terminal(), results["data"], results["settings"]
     console.print(f"\n{_headline(data)}", style="bold")
@@ -99,38 +99,15 @@ def comparison(results: Mapping[str, Any], out: Path) -> None:
 
 
 def model(trained: Any, out: Path) -> None:
+    from penex.cli.tables import print_model
+
     console, about = terminal(), trained.about
-    settings = ", ".join(
-        f"{name.replace('_', ' ')} {value:g}" for name, value in about["settings"].items()
-    )
-    copies = f", {about['members']} times over" if about["members"] > 1 else ""
-    if about["without_penex"]:
-        console.print(f"\nTrained these{copies}, and blended them by their out-of-fold scores:")
-        _blend(console, about, settings)
-    else:
-        console.print(f"\nTrained {about['model']}{copies}, with {settings}.")
-    _say(console, notes.on_reading(about))
-    for part, rows in [
-        ("validation", "the validation rows that chose these settings"),
-        ("test", "your test rows"),
-    ]:
-        if scores := about.get(part):
-            accuracy, log_loss = scores["accuracy"], scores["log_loss"]
-            console.print(f"On {rows}: accuracy {accuracy:.3f}, log loss {log_loss:.3f}.")
-    _say_how_to_predict(console, out)
+    warnings = about["verdict"]["warnings"]  # they come last, with the verdict
+    _say(console, [note for note in notes.on_reading(about) if note not in warnings])
     _say(console, notes.on_model(trained.schema["columns"], out))
-
-
-def _blend(console: Console, about: Mapping[str, Any], settings: str) -> None:
-    table = Table("Model", "Share", "Accuracy", "Log loss", box=box.SIMPLE_HEAD)
-    rows = [(each["title"], f"{each['share']:.0%}", each) for each in about["learners"]]
-    rows += [("the blend", "", about["validation"])]
-    rows += [("the best blend without PENEX", "", about["without_penex"])]
-    for title, share, scores in rows:
-        table.add_row(title, share, f"{scores['accuracy']:.3f}", f"{scores['log_loss']:.3f}")
-    console.print(table)
-    unused = "" if about["learners"][0]["share"] else " It added nothing here, so it is left out."
-    console.print(f"PENEX trained the first, with {settings}.{unused}")
+    print_model(trained, console)
+    console.print(f"\nReport:  {out / 'report.html'}", soft_wrap=True)
+    _say_how_to_predict(console, out)
 
 
 def audit(summary: Mapping[str, Any], out: Path) -> None:

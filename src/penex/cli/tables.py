@@ -1,4 +1,4 @@
-"""A comparison's results in the terminal."""
+"""The scores of a model and of a comparison, in the terminal."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,9 +10,40 @@ from rich.text import Text
 
 from penex.cli.text import message
 from penex.report import labels
+from penex.report.model import contribution, score_rows
 
 _COLOURS = {"better": "green", "worse": "red", "": ""}
 _DIVERGED_SHOWN = 5
+
+
+def print_model(model: Any, console: Console) -> None:
+    """Print what it is made of, its scores and last, where the eye lands, the verdict."""
+    about, verdict = model.about, model.about["verdict"]
+    if about["without_penex"]:
+        table = _plain_table("Model", "Share", "Accuracy", "Log loss")
+        for each in about["learners"]:
+            scores = f"{each['share']:.0%}", f"{each['accuracy']:.1%}", f"{each['log_loss']:.3f}"
+            table.add_row(each["title"], *scores)
+        console.print()
+        console.print(table)
+    else:
+        console.print(f"\nTrained {about['model']}.")
+    console.print(contribution(about))
+
+    parts, rows = score_rows(model)
+    table = _plain_table("Score", *(name for part in parts for name in (part, "guessing")))
+    for title, pairs in rows:
+        table.add_row(title, *(cell for own, guess in pairs for cell in (own, Text(guess, "dim"))))
+    console.print()
+    console.print(table)
+    console.print()
+    style = "bold" if verdict["outcome"] == "better" else "bold red"
+    console.print(verdict["headline"], style=style)
+    for warning in verdict["warnings"]:
+        console.print(warning, style="yellow")
+    console.print(verdict["summary"])
+    if model.decision.threshold or model.decision.weights:
+        console.print(verdict["decision"])
 
 
 def print_results(results: Mapping[str, Any], console: Console) -> None:
@@ -40,12 +71,15 @@ def print_results(results: Mapping[str, Any], console: Console) -> None:
         say(f"\n{note}", "yellow")
 
 
-def _table(rows: Mapping[str, Any], titles: Mapping[str, str]) -> Table:
-    table = Table(
-        "Method", box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False
-    )
-    for heading in "Accuracy", "Log loss", "vs CE", "Brier", "ECE":
+def _plain_table(first: str, *numbers: str) -> Table:
+    table = Table(first, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+    for heading in numbers:
         table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
+def _table(rows: Mapping[str, Any], titles: Mapping[str, str]) -> Table:
+    table = _plain_table("Method", "Accuracy", "Log loss", "vs CE", "Brier", "ECE")
     for method, row in rows.items():
         accuracy, log_loss, brier, ece = (
             labels.score(row["scores"][metric], metric) for metric in labels.METRICS

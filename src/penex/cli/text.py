@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass
 
 from penex import options
 
-_OPTIONS = {"out", "id"} | {
+_OPTIONS = {"out", "id", "threshold"} | {
     field.name for each in vars(options).values() if is_dataclass(each) for field in fields(each)
 }
 # All but the line feed and the tab, and the marks that reverse the direction of text.

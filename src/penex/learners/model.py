@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from penex.data.dataset import without_quotations
 from penex.data.tables.encoding import Category, TableEncoder
 from penex.errors import InputError
 from penex.learners import saved
+from penex.learners.decision import Decision
 from penex.learners.ensemble import Ensemble
 from penex.training.devices import choose_device
 
@@ -31,6 +32,7 @@ class Model:
     about: dict[str, Any]  # the loss, its settings and its scores
     schema: dict[str, Any]
     ensemble: Ensemble
+    decision: Decision = field(default_factory=Decision)
 
     def predict(self, data: Any, **options: Any) -> pd.DataFrame:
         """A row for each input, in order: "prediction", and a column "p_CLASS" for each class.
@@ -84,10 +86,18 @@ class Model:
             return np.empty((0, len(self.classes)))
         return self.ensemble.probabilities(inputs, device)
 
+    def with_threshold(self, threshold: float) -> "Model":
+        """A copy that predicts the positive one of two classes from this probability upward.
+
+        Its `about` still describes the original.
+        """
+        return replace(self, decision=self.decision.at(threshold, len(self.classes)))
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a new folder, which appears whole or not at all."""
         about = without_quotations(self.about)
         facts = {"classes": self.classes, "about": about, "schema": self.schema}
+        facts["decision"] = asdict(self.decision)
         saved.write(Path(folder).expanduser(), facts, self.ensemble)
 
     def _unseen(self, frame: pd.DataFrame) -> Iterator[tuple[str, str]]:
@@ -102,7 +112,7 @@ class Model:
 
     def _predictions(self, inputs: Any, skipped: np.ndarray, device: str | None) -> pd.DataFrame:
         probabilities = self.probabilities(inputs, device)
-        chosen = probabilities.argmax(1)
+        chosen = self.decision.choose(probabilities)
         probabilities[skipped], chosen[skipped] = np.nan, -1
         frame = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in self.classes])
         frame.insert(0, "prediction", pd.array(self.classes, "str").take(chosen, allow_fill=True))

@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from penex.errors import InputError
+from penex.learners.decision import Decision
 from penex.learners.ensemble import Ensemble, Member
 from penex.learners.families import learner_from_json
 from penex.storage import check_version, checksums, new_folder, write_json
@@ -55,7 +56,8 @@ def read(folder: Path) -> tuple[dict[str, Any], Ensemble]:
         for name, checksum in saved["checksums"].items():
             if found.get(name) != checksum:
                 raise ValueError(f"{name} has changed" if name in found else f"{name} is missing")
-        return {name: saved[name] for name in ("classes", "about", "schema")}, _read(folder, saved)
+        facts = {name: saved[name] for name in ("classes", "about", "schema")}
+        return facts | {"decision": Decision(**saved.get("decision", {}))}, _read(folder, saved)
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:

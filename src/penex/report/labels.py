@@ -1,7 +1,12 @@
 """How the page and the terminal name and write the parts of a result."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
+
+from markupsafe import Markup, escape
+
+from penex.training.objectives import OBJECTIVES, PENEX
 
 METRICS = {"accuracy": "Accuracy", "log_loss": "Log loss", "brier": "Brier", "ece": "ECE"}
 PROTOCOLS = {"early_stopped": "Early stopping and temperature scaling", "last_epoch": "Last epoch"}
@@ -18,6 +23,18 @@ def number(value: float, metric: str, sign: str = "") -> str:
 
 def score(estimate: Mapping[str, float], metric: str) -> str:
     return number(estimate["mean"], metric) + ("%" if metric == "accuracy" else "")
+
+
+def count(value: int) -> str:
+    return f"{value:,}"
+
+
+def share(value: float) -> str:
+    return f"{value:.1%}"
+
+
+def percent(value: float) -> str:
+    return f"{value:.0%}"
 
 
 def radius(estimate: Mapping[str, float], metric: str) -> str:
@@ -39,6 +56,15 @@ def setting(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(setting, value))
     return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
+
+
+def with_code(message: str) -> Markup:
+    """The message as HTML, with the options that it names in backticks set as code."""
+    return Markup(re.sub(r"`(\w+(?:=[\w.]*)?)`", r"<code>\1</code>", escape(message)))
+
+
+def loss_title(method: str) -> str:
+    return "PENEX" if method in PENEX else OBJECTIVES[method].title
 
 
 def words(key: str) -> str:

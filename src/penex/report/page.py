@@ -5,11 +5,13 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from penex.report import figures, labels
+from penex.report import labels
 
 
 def render(results: Mapping[str, Any]) -> str:
     """The HTML page for the content of a results.json. It has no scripts and loads nothing."""
+    from penex.report import figures  # a model's page does without matplotlib's slow import
+
     return (
         environment()
         .get_template("page.html")

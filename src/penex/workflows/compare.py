@@ -30,6 +30,7 @@ from penex.storage import digest, new_file, write_json
 from penex.training.devices import choose_device
 from penex.training.objectives import COMPARED, OBJECTIVES, Trial
 from penex.workflows import notes
+from penex.workflows.assess import assessed, positive_class, save_with_report
 from penex.workflows.finals import Finals, run_reference
 from penex.workflows.fit import as_model, member_splits, train_blend
 from penex.workflows.tuning import one_of_each_fold, search
@@ -58,6 +59,7 @@ def run_comparison(
     if data is None and options.label_noise is None:
         options = replace(options, label_noise=DEMO_NOISE)
     dataset, clock = load(data, **options.reading()), Clock(started, options.time_limit)
+    positive_class(dataset, options)
     asked = request("compare", dataset, options)
     name = re.sub(r"\W+", "-", Path(dataset.name).stem)[:40]
     out = out.expanduser() if out else Path("penex-runs", f"{name}-{digest(asked)[:8]}")
@@ -122,7 +124,7 @@ def _measure(
         finals = Finals.run(run, learner, splits[: budget.repeats], tried)
         best = best_method(evaluations := finals.evaluations(noisy_test), COMPARED)
         usual = mode(fit.trial for fit in finals.chosen(best))
-        saved = _save_model(run, learner, usual, members) if members else None
+        saved = _save_model(run, learner, usual, members, options) if members else None
         trees = {each: run_reference(run, each, finals.splits, noisy_test) for each in references}
 
     each_loss = sum(fit.trial.method == best and fit.split.fold == 0 for fit in tried)
@@ -169,11 +171,14 @@ def _measure(
     )
 
 
-def _save_model(run: Run, learner: Learner, trial: Trial, splits: list[Split]) -> str | None:
+def _save_model(
+    run: Run, learner: Learner, trial: Trial, splits: list[Split], options: Comparing
+) -> str | None:
     """The loss of the model in the run's folder, unless time runs out before there is one."""
     if (folder := run.store.folder / "model").exists():
         return models.load(folder).about["loss"]
     with suppress(TimeoutError):
-        as_model(run, train_blend(run, {learner: [trial]}, splits)).save(folder)
+        fitted = train_blend(run, {learner: [trial]}, splits)
+        save_with_report(assessed(as_model(run, fitted), run, fitted, options), folder)
         return trial.method
     return None

@@ -10,7 +10,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from penex import metrics
 from penex.analysis.noise import TRUSTED_TEST, floor_note
 from penex.data import Dataset, Split
 from penex.data.splits import make_fit_splits
@@ -27,6 +26,7 @@ from penex.storage import check_free
 from penex.training.examples import Targets
 from penex.training.objectives import Trial
 from penex.workflows import correcting, notes
+from penex.workflows.assess import assessed, positive_class, save_with_report
 
 
 def fit(data: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Model:
@@ -60,6 +60,7 @@ def _fit(
     data: Any, work: Path, out: Path | None, options: Correcting, clock: Clock, progress: Progress
 ) -> Model:
     dataset, checks, _ = correcting.load_checked(data, options)
+    positive_class(dataset, options)
     with open_store(work, request("fit", dataset, options)) as store:
         store.borrow(correcting.earlier_audits(out or work, options))
         learner, others = choose_learners(dataset, options)
@@ -83,8 +84,9 @@ def _fit(
             if len(fitted.candidates) < len(candidates):
                 cuts.append("To meet the time limit, penex left out some kinds of model.")
             model = as_model(run, fitted, remarks + cuts)
+            model = assessed(model, run, fitted, options, targets, checks.classes)
             if out is not None:
-                model.save(out)
+                save_with_report(model, out)
     return model
 
 
@@ -142,10 +144,4 @@ def as_model(run: Run, fitted: Blend, remarks: Sequence[str] = ()) -> Model:
         "notes": [*dataset.notes, *remarks],
         "wrong_share": fitted.wrong_share,
     }
-    if len(test) and run.clock.left() > 0:
-        logits = fitted.out_of_fold(test, run.device)
-        about["test"] = {
-            metric.__name__: metric(fitted.splits[0].labels[test], logits=logits)
-            for metric in (metrics.accuracy, metrics.log_loss)
-        }
     return Model(dataset.classes, about, dataset.schema, fitted.ensemble)
