@@ -26,7 +26,7 @@ def float64():
         yield
 
 
-@functools.partial(quick_jit, static_argnames=["axis", "alpha", "normalizer"])
+@functools.partial(quick_jit, static_argnames=["axis", "alpha", "strength", "normalizer"])
 def values_and_gradient(logits, labels, upstream=1.0, where=None, **options):
     values, pull_back = jax.vjp(lambda z: penex_loss(z, labels, where=where, **options), logits)
     return values, *pull_back(jnp.broadcast_to(upstream, values.shape).astype(values.dtype))
@@ -64,7 +64,7 @@ def test_several_axes_mean_what_they_do_in_optax(axis, soft):
     labels = uneven(logits.shape) if soft else np.arange(5, 5 + rows[0])
     peer = optax.softmax_cross_entropy if soft else optax.softmax_cross_entropy_with_integer_labels
     values, _ = values_and_gradient(logits, labels, axis=axis, alpha=0.0, normalizer="row")
-    assert_close(values, oracle.SCALE * quick_jit(peer, static_argnums=2)(logits, labels, axis))
+    assert_close(values, quick_jit(peer, static_argnums=2)(logits, labels, axis))
 
 
 @pytest.mark.parametrize("soft", [False, True])
@@ -130,7 +130,8 @@ def test_vmap_over_single_examples_leaves_nothing_to_share():
 
 
 def test_forward_mode_in_logits_and_labels():
-    batch = problem(soft=True)
+    logits, labels = problem(soft=True)
+    batch = logits / 2, labels  # the whole penalty applies, so its weight does not move
     directions = tuple(array * uneven(array.shape) for array in batch)
     _, tangents = quick_jit(functools.partial(jax.jvp, penex_loss))(batch, directions)
     above, below = (

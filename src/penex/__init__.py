@@ -8,6 +8,7 @@ from penex.errors import InputError, needs_extra
 if TYPE_CHECKING:
     from penex import baselines, metrics, noise, paper, plots
     from penex.learners.model import Model, load
+    from penex.loss.binary import BinaryPENEXLoss, binary_penex_loss
     from penex.loss.dense.functional import is_shared, penex_loss
     from penex.loss.dense.module import PENEXLoss
     from penex.loss.head.linear import LinearPENEXLoss, linear_evaluate, linear_penex_loss
@@ -17,12 +18,14 @@ if TYPE_CHECKING:
     from penex.workflows.inspect import inspect
 
 __all__ = [
+    "BinaryPENEXLoss",
     "InputError",
     "LinearPENEXLoss",
     "Model",
     "PENEXLoss",
     "audit",
     "baselines",
+    "binary_penex_loss",
     "compare",
     "fit",
     "inspect",
@@ -39,10 +42,12 @@ __all__ = [
 
 # Names load on first use, so that the command line starts without torch.
 _HOMES = {
+    "BinaryPENEXLoss": "penex.loss.binary",
     "LinearPENEXLoss": "penex.loss.head.linear",
     "Model": "penex.learners.model",
     "PENEXLoss": "penex.loss.dense.module",
     "audit": "penex.workflows.audit",
+    "binary_penex_loss": "penex.loss.binary",
     "compare": "penex.workflows.compare",
     "fit": "penex.workflows.fit",
     "inspect": "penex.workflows.inspect",

@@ -21,7 +21,8 @@ def penex_loss(
     axis: int | tuple[int, ...] = -1,
     where: ArrayLike | None = None,
     *,
-    alpha: float = 0.1,
+    alpha: float = 0.0,
+    strength: float = 1.0,
     normalizer: Normalizer = "auto",
 ) -> jax.Array:
     """The PENEX loss, in place of Optax's softmax cross-entropies.
@@ -38,6 +39,7 @@ def penex_loss(
         where: The examples, or the entries of `logits`, to include. Leave padding out here: masked
             afterwards, it would still enter the normaliser.
         alpha: Any number above -1; static under `jit`.
+        strength: The weight of the penalty; static under `jit`.
         normalizer: As in `penex.penex_loss`; static under `jit`.
 
     Returns:
@@ -46,16 +48,14 @@ def penex_loss(
     Example:
         >>> logits = jnp.array([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]])
         >>> print(f"{penex_loss(logits, jnp.array([0, 1])).mean():.4f}")
-        0.3858
+        0.4547
     """
-    check_options(alpha, normalizer)
+    check_options(alpha, normalizer, strength=strength)
     logits, labels, where = _classes_last(jnp.asarray(logits), jnp.asarray(labels), axis, where)
     logits = logits.astype(jnp.promote_types(logits.dtype, jnp.float32))
     if logits.size == 0:
         return logits.sum(-1)
-    if not isinstance(normalizer, str):
-        normalizer = float(normalizer)
-    rule = Rule(float(alpha), normalizer, logits.shape[-1], -1, "none")
+    rule = Rule.of(alpha, strength, normalizer, logits.shape[-1], -1, "none")
 
     soft = jnp.issubdtype(labels.dtype, jnp.floating)
     labels = labels.astype(logits.dtype if soft else int)
@@ -68,21 +68,38 @@ def penex_loss(
     if mass is not None:
         logits = jnp.where(mass[..., None] != 0, logits, 0)
 
-    # Here rows have no class axis, not even of size 1: XLA vectorises only the last.
-    log_sums = _log_sums(logits, 1 / (1 + rule.alpha))
-    batch = Batch(jnp, log_sums.size, mass, on_host=False)
+    batch = Batch(jnp, logits.size // rule.classes, mass, False, jax.lax.stop_gradient)
+    terms = [_Term(logits, labels, each, batch) for each in rule.terms()]
+    values, _ = rule.rows(batch, terms, lambda: _class_totals(logits, labels, mass))
+    return values
 
-    def attract(normalizers: jax.Array) -> tuple[jax.Array, jax.Array]:
-        if soft:
+
+class _Term:
+    """Its rows have no class axis, not even of size 1: XLA vectorises only the last."""
+
+    def __init__(self, logits: jax.Array, labels: jax.Array, rule: Rule, batch: Batch) -> None:
+        self.logits, self.labels, self.rule, self.batch = logits, labels, rule, batch
+        self.log_sums = _log_sums(logits, 1 / (1 + rule.alpha))
+
+    def attract(self, normalizers: jax.Array) -> tuple[jax.Array, jax.Array]:
+        logits, labels, rule, batch = self.logits, self.labels, self.rule, self.batch
+        if jnp.issubdtype(labels.dtype, jnp.floating):
             gaps = jnp.expand_dims(normalizers, -1) - rule.finite_scores(batch, logits)
             values, pulls = rule.exponential(batch, gaps, labels)
             return values.sum(-1), pulls.sum(-1)
         valid = (labels[..., 0] >= 0) & (labels[..., 0] < rule.classes)
         scores = rule.finite_scores(batch, _pick(logits, labels)) * jnp.where(valid, 1, jnp.nan)
-        return rule.exponential(batch, normalizers - scores, mass)
+        return rule.exponential(batch, normalizers - scores, batch.mass)
 
-    values, _, _ = rule.rows(batch, log_sums, attract, jax.lax.stop_gradient)
-    return rule.reduce(values[..., None], rule.gradient_scale(batch.total))
+
+def _class_totals(logits: jax.Array, labels: jax.Array, mass: jax.Array | None) -> jax.Array:
+    if not jnp.issubdtype(labels.dtype, jnp.floating):
+        weights = jnp.ones_like(labels[..., 0], logits.dtype) if mass is None else mass
+        if not any(jax.typeof(labels).sharding.spec):
+            return jnp.bincount(labels.ravel(), weights.ravel(), length=logits.shape[-1])
+        # A scatter cannot cross an explicitly sharded axis.
+        labels = jax.nn.one_hot(labels[..., 0], logits.shape[-1]) * weights[..., None]
+    return labels.sum(tuple(range(labels.ndim - 1)))
 
 
 def _log_sums(logits: jax.Array, factor: float) -> jax.Array:
@@ -107,6 +124,11 @@ def _classes_last(
     if not jnp.issubdtype(logits.dtype, jnp.floating):
         raise TypeError(f"logits must be floating-point, not {logits.dtype}; they come first")
     axes = normalize_axis_tuple(axis, logits.ndim)
+    if logits.size > 1 and all(logits.shape[each] == 1 for each in axes):
+        raise ValueError(
+            f"logits of shape {logits.shape} have only one class: for one logit z, "
+            "use optax.sigmoid_binary_cross_entropy, or give the model two outputs"
+        )
     rows = tuple(size for index, size in enumerate(logits.shape) if index not in axes)
     if labels.shape != (logits.shape if jnp.issubdtype(labels.dtype, jnp.floating) else rows):
         raise ValueError(

@@ -6,7 +6,15 @@
 import numpy as np
 import pytest
 from loss import oracle
-from loss.harness import ALPHAS, NORMALIZERS, assert_close, assert_conforms, problem
+from loss.harness import (
+    ALPHAS,
+    NORMALIZERS,
+    REGIMES,
+    assert_close,
+    assert_conforms,
+    batch_in,
+    problem,
+)
 
 soft_or_not = pytest.mark.parametrize("soft", [False, True], ids=["indices", "soft"])
 every_normalizer = pytest.mark.parametrize("normalizer", NORMALIZERS)
@@ -42,16 +50,38 @@ class Conformance:
         assert_conforms(loss, logits, target, alpha=alpha, normalizer=normalizer)
 
     def test_gradient_stops_growing_in_the_far_tail(self, loss):
-        _, gradient = loss(np.array([[-900.0, 0.0]]), np.array([0]))
-        assert_close(gradient, oracle.SCALE * np.exp(oracle.tail_start(0.1, 2)) * np.c_[-1, 1])
+        _, gradient = loss(np.array([[-900.0, 0.0]]), np.array([0]), alpha=0.1, normalizer="row")
+        assert_close(gradient, np.exp(oracle.tail_start(0.1, 2)) * np.c_[-1, 1])
 
-    @pytest.mark.parametrize("alpha", [-0.5, 3.0])
-    @pytest.mark.parametrize(("spread", "acts_as"), [(0.99, "batch"), (1.01, "row")])
-    def test_auto_switches_at_the_limit(self, loss, alpha, spread, acts_as):
-        logits = np.array([0.0, 1.0]) + spread * oracle.MAX_SPREAD * np.array([[-1], [1]])
-        expected = oracle.evaluate(logits, np.arange(2), alpha=alpha, normalizer=acts_as)
-        for ours, truth in zip(loss(logits, np.arange(2), alpha=alpha), expected, strict=True):
-            assert_close(ours, truth)
+    @soft_or_not
+    @pytest.mark.parametrize("alpha", [-0.6, 0.0, 0.4])
+    @pytest.mark.parametrize("regime", REGIMES)
+    def test_every_regime_of_the_safeguards(self, loss, regime, alpha, soft):
+        for strength in (0.0, 1.0, 1.5):
+            assert_conforms(loss, *batch_in(regime, soft), alpha=alpha, strength=strength)
+
+    @pytest.mark.parametrize("regime", REGIMES)
+    def test_the_default_lies_between_cross_entropy_and_the_published_loss(self, loss, regime):
+        logits, target = batch_in(regime)
+        plain, published = (loss(logits, target, normalizer=n)[1] for n in ("row", "batch"))
+        added, whole = np.asarray(loss(logits, target)[1] - plain), np.asarray(published - plain)
+        fade, (least, most) = (added * whole).sum() / (whole * whole).sum(), REGIMES[regime]
+        assert least - 1e-9 <= fade <= most + 1e-9
+        assert_close(added, fade * whole)
+
+    @pytest.mark.parametrize("alpha", [-0.9, -0.5, 0.0, 0.5])
+    @pytest.mark.parametrize("classes", [10, 5000])
+    def test_the_first_gradient_has_cross_entropys_size(self, loss, classes, alpha):
+        logits, target = np.zeros((8, classes)), np.arange(8) // 2
+        ratio = np.linalg.norm(loss(logits, target, alpha=alpha)[1])
+        ratio /= np.linalg.norm(loss(logits, target, normalizer="row")[1])
+        assert 0.79 < ratio < 1.01
+
+    @pytest.mark.parametrize("alpha", [-0.9, -0.4])
+    def test_a_row_that_starts_badly_wrong_is_still_learned(self, loss, alpha):
+        logits, target = problem()
+        logits[0, target[0]] = -60
+        assert 12 * loss(logits, target, alpha=alpha)[1][0, target[0]] < -0.07
 
     @soft_or_not
     @pytest.mark.parametrize("offset", [-100, -43, 43, 100, 1e4])

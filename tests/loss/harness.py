@@ -9,6 +9,15 @@ from penex import penex_loss
 ALPHAS = [-0.5, 0.0, 0.1, 3.0]
 NORMALIZERS = ["auto", "batch", "row", 1.5]
 REDUCTIONS = ["mean", "sum", "none"]
+# The least and the most of the penalty that each kind of batch may get.
+REGIMES = {
+    "ordinary": (1, 1),
+    "scattered offsets": (0.3, 0.9),
+    "pretrained": (0, 0),
+    "easy": (0.3, 0.9),
+    "background": (0.1, 0.2),
+    "contrastive": (0, 0),
+}
 
 
 def problem(shape=(12, 5), *, soft=False, ignored=0.0, dim=1, dtype=np.float64, seed=0):
@@ -20,6 +29,21 @@ def problem(shape=(12, 5), *, soft=False, ignored=0.0, dim=1, dtype=np.float64, 
         return logits, (target / target.sum(dim, keepdims=True)).astype(dtype)
     rows = tuple(np.delete(shape, dim))
     return logits, np.where(rng.random(rows) < ignored, -100, rng.integers(shape[dim], size=rows))
+
+
+def batch_in(regime, soft=False):
+    """Logits and targets that set off one of the safeguards, or none."""
+    logits, target = problem((16, 16))
+    logits, target, rows = logits / 2, np.arange(16) % 4, np.arange(16)
+    if regime in ("scattered offsets", "pretrained"):
+        logits += (0.7 if regime == "scattered offsets" else 3) * (-1) ** rows[:, None]
+    elif regime == "easy":
+        logits[rows, target] = 5.3
+    elif regime == "background":
+        target[:12] = 0
+    elif regime == "contrastive":
+        target = rows
+    return logits, np.eye(16)[target] if soft else target
 
 
 def uneven(shape):

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-SCALE = 0.7
 MAX_SPREAD = 1.0
 
 
@@ -16,7 +15,8 @@ def evaluate(
     upstream=1.0,
     *,
     weight=None,
-    alpha=0.1,
+    alpha=0.0,
+    strength=1.0,
     normalizer="auto",
     ignore_index=-100,
     reduction="mean",
@@ -41,20 +41,63 @@ def evaluate(
     live = q.sum(-1) > 0
     values, gradient = np.zeros(rows), np.zeros(logits.shape)
     if live.any():
-        values[live], gradient[live] = _rows(logits[live] / (1 + alpha), q[live], alpha, normalizer)
-    scale = SCALE / (count or 1) if reduction == "mean" else SCALE
-    values *= scale * (1 + alpha)
+        if normalizer == "auto":
+            values[live], gradient[live] = _guarded(logits[live], q[live], alpha, strength)
+        else:
+            values[live], gradient[live] = _bare(logits[live], q[live], alpha, normalizer)
+    scale = 1 / (count or 1) if reduction == "mean" else 1
+    values *= scale
     gradient *= scale * np.asarray(upstream)[..., None]
     return (values if reduction == "none" else values.sum()), np.moveaxis(gradient, -1, dim)
 
 
-def _rows(f, q, alpha, normalizer):
-    """Each row's value, and its gradient in `f` with what the rows share held constant."""
-    mass = q.sum(1)
+def weights(logits, q, alpha=0.0, strength=1.0):
+    """Under "auto": the weights of cross-entropy, of alpha's term and of the penalty."""
+    mass, totals = q.sum(1), q.sum(0)
+    spread = np.sqrt(np.cov(np.logaddexp.reduce(logits, axis=1), aweights=mass, ddof=0))
+    agreement = np.clip(2 * (1 - spread * max(1, strength) / MAX_SPREAD), 0, 1)
+    losses = _bare(logits, q, 0, "row")[0]
+    hardness = min(1, losses.sum() / mass.sum() / 0.15)
+    share = totals.max() / mass.sum()
+    contrastive = totals.max() <= 1.5 * mass.max() and share**-2 >= 8 * q.shape[1]
+    fade = agreement * hardness * min(1, 2 * (1 - share)) ** 2 * (not contrastive)
+    if abs(alpha) < 1e-20:
+        return 1, 0, strength * fade
+
+    # The mean of s_y^-alpha, for y drawn from the prediction.
+    log_p, log_s = _log_softmax(logits), _log_softmax(logits / (1 + alpha))
+    exponents = log_p - alpha * np.where(np.isfinite(log_s), log_s, 0)
+    expected = np.average(np.exp(exponents).sum(1), weights=mass)
+    losses, prior = np.minimum(losses, 100 * mass), 1e-4 * mass.sum()
+    noisiness = (4 * (losses.sum() - losses) + prior) / (mass.sum() - mass + prior)
+    part = agreement if alpha > 0 else np.minimum(noisiness, 1) ** 2
+    floor = 1 if alpha > 0 else 0.1
+    unit = np.clip(1 + alpha, 0.8, 1) / (floor + part * expected)
+    return floor * unit, part * unit, strength * fade
+
+
+def _log_softmax(logits):
+    return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
+
+def _guarded(logits, q, alpha, strength):
+    *mixture, penalty = weights(logits, q, alpha, strength)
+    floor = 1 if alpha > 0 else 0.1
+    fixed = np.array([floor, 1]) * np.clip(1 + alpha, 0.8, 1) / (floor + 1)
+    plain, shared = _bare(logits, q, 0, "row"), _bare(logits, q, 0, "batch")
+    tempered = _bare(logits, q, alpha, "row")
+    mixture = [np.reshape(each, (-1, 1)) for each in mixture]
+    # At alpha 0, the penalty is what sharing the normaliser adds to cross-entropy.
+    return [
+        first * plain[n] + second * tempered[n] + penalty * (shared[n] - plain[n])
+        for n, (first, second) in enumerate([fixed, mixture])
+    ]
+
+
+def _bare(logits, q, alpha, normalizer):
+    """Each row's value, and its gradient with what the rows share held constant."""
+    f, mass = logits / (1 + alpha), q.sum(1)
     log_sums = np.logaddexp.reduce(f, axis=1)
-    if normalizer == "auto":
-        spread = (1 + alpha) * np.sqrt(np.cov(log_sums, aweights=mass, ddof=0))
-        normalizer = "batch" if spread < MAX_SPREAD else "row"
     if normalizer == "batch":
         c = np.full_like(log_sums, np.logaddexp.reduce(log_sums + np.log(mass / mass.sum())))
     else:
@@ -67,7 +110,7 @@ def _rows(f, q, alpha, normalizer):
     else:
         penalty_weight = pulls.sum(1) if normalizer == "row" else mass
     values = (q * terms).sum(1) + penalty_weight * np.expm1(log_sums - c)
-    return values, penalty_weight[:, None] * np.exp(f - c[:, None]) - pulls
+    return (1 + alpha) * values, penalty_weight[:, None] * np.exp(f - c[:, None]) - pulls
 
 
 def _exponential(gaps, alpha, classes):

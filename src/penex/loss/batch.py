@@ -1,12 +1,17 @@
 """Weighted statistics over the rows of a batch, in NumPy, torch or JAX."""
 
 import math
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 Array: TypeAlias = Any
+
+
+def identity(array: Array) -> Array:
+    return array
 
 
 def largest(values: Array) -> float:
@@ -21,11 +26,19 @@ class Batch:
 
     `on_host` says that values are free to look at and carry no gradient. Statistics are then
     Python floats, and work that would change nothing is skipped. Otherwise nothing branches on a
-    value, so nothing waits for a GPU or breaks a compiler's graph.
+    value, so nothing waits for a GPU or breaks a compiler's graph. `detach` stops gradients, where
+    autograd is watching.
     """
 
-    def __init__(self, xp: ModuleType, rows: int, mass: Array | None, on_host: bool) -> None:
-        self.xp, self.mass, self.on_host = xp, mass, on_host
+    def __init__(
+        self,
+        xp: ModuleType,
+        rows: int,
+        mass: Array | None,
+        on_host: bool,
+        detach: Callable[[Array], Array] = identity,
+    ) -> None:
+        self.xp, self.mass, self.on_host, self.detach = xp, mass, on_host, detach
         total = rows if mass is None else self.sum(mass)
         self.empty = total == 0
         self.total = total + self.empty  # safe to divide by
@@ -49,7 +62,6 @@ class Batch:
         """Finite `values`, with 0 in the rows that weigh nothing."""
         return values if self.mass is None else values * self.xp.sign(self.mass)
 
-    def select(self, condition: Array, chosen: Array, otherwise: Array) -> Array:
-        if self.on_host:
-            return chosen if condition else otherwise
-        return self.xp.where(condition, chosen, otherwise)
+    def saturate(self, statistic: Array) -> Array:
+        """Limited to between 0 and 1."""
+        return min(max(statistic, 0.0), 1.0) if self.on_host else statistic.clip(0, 1)

@@ -1,34 +1,42 @@
-"""The mathematics of the loss, written once for every path.
+"""The mathematics of the loss, written once for every path. docs/loss.md has the formulas.
 
-With `f = logits / (1 + alpha)`, a row matters only through `logsumexp(f)`, its "log sum", and the
-entries of `f` that carry target weight.
+The loss has one or two terms, each of which sees the logits at its own temperature `1 + alpha`.
+With scores `f = logits / (1 + alpha)`, a row matters to a term only through `logsumexp(f)`, its
+"log sum", and the scores that carry target weight.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from penex.loss.batch import Array, Batch
+from penex.loss.batch import Array, Batch, identity
 
 Normalizer: TypeAlias = Literal["auto", "batch", "row"] | float
 
-# Rows share a normaliser while the standard deviation of their offsets, in logits, is below this.
-MAX_SPREAD: dict[Normalizer, float] = {"auto": 1.0, "batch": math.inf, "row": 0.0}
-# Lets cross-entropy's SGD rates carry over: 0.5 lags at the low ones, and 1 fails at the high.
-_SCALE = 0.7
-_LARGEST_LOGIT = 1e25
+# The penalty fades below this mean cross-entropy, and a negative alpha below the next.
+_EASY_LOSS = 0.15
+_NOISY_LOSS = 0.25
+_WORST_LOSS = 100.0  # a masked target's huge loss would drown the others' in rounding
+# The penalty fades from this share of `Rule.tolerance` on.
+_AGREEING = 0.5
+# The weight of cross-entropy beside the term of a negative alpha, and of a positive one.
+_FLOORS = 0.1, 1.0
+# A temperature below 1 sharpens the loss, so SGD needs smaller steps: by this factor at most.
+_LEAST_SCALE = 0.8
+LARGEST_LOGIT = 1e25
 
 
 def check_options(
-    alpha: float = 0.1,
+    alpha: float = 0.0,
     normalizer: Normalizer = "auto",
     reduction: str = "mean",
     label_smoothing: float = 0.0,
+    strength: float = 1.0,
 ) -> None:
     if not -1 < alpha < math.inf:
         raise ValueError(f"alpha must be a finite number above -1, not {alpha}")
-    if normalizer not in MAX_SPREAD and not (
+    if normalizer not in ("auto", "batch", "row") and not (
         isinstance(normalizer, Real) and -math.inf < normalizer < math.inf
     ):
         raise ValueError(
@@ -38,74 +46,132 @@ def check_options(
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
+    if not 0 <= strength < math.inf:
+        raise ValueError(f"strength must be a finite number of 0 or more, not {strength}")
+    if strength != 1 and normalizer != "auto":
+        raise ValueError(f"strength needs normalizer='auto': {normalizer!r} leaves it no effect")
 
 
-def identity(array: Array) -> Array:
-    return array
+class Term(Protocol):
+    """What a path knows of the logits at the temperature of one of `Rule.terms`."""
+
+    log_sums: Array  # finite in ignored rows too
+
+    def attract(self, normalizers: Array) -> tuple[Array, Array]:
+        """`Rule.exponential` of `normalizers - scores`, summed over each row's targets."""
+
+
+class Factors(NamedTuple):
+    """A term's gradient is `push * softmax(f)`, less `pull` times the slopes of `attract`."""
+
+    push: Array  # for each row
+    pull: Array  # for each row, or one number
 
 
 class Rule(NamedTuple):
     alpha: float
+    strength: float
     normalizer: Normalizer
     classes: int
     dim: int
     reduction: str
-    tolerance: float = 1.0  # multiplies `MAX_SPREAD`, where the log sums are only estimates
+    tolerance: float = 1.0  # the standard deviation of the offsets at which rows stop sharing
+
+    @classmethod
+    def of(
+        cls,
+        alpha: float,
+        strength: float,
+        normalizer: Normalizer,
+        classes: int,
+        dim: int,
+        reduction: str,
+    ) -> "Rule":
+        """With Python's floats, since NumPy's would change the dtype of what they multiply."""
+        normalizer = normalizer if isinstance(normalizer, str) else float(normalizer)
+        alpha = float(alpha) if abs(alpha) > 1e-20 else 0.0  # its inverse must fit in float32
+        return cls(alpha, float(strength), normalizer, classes, dim, reduction)
+
+    def terms(self) -> tuple["Rule", ...]:
+        """This rule at each alpha that it needs. Under "auto" the first is cross-entropy's, 0."""
+        both = self.alpha != 0 and self.normalizer == "auto"
+        return (self._replace(alpha=0.0), self) if both else (self,)
+
+    def rows(
+        self, batch: Batch, terms: Sequence[Term], class_totals: Callable[[], Array]
+    ) -> tuple[Array, list[Factors]]:
+        """Each row's value and each term's factors, before the reduction.
+
+        `class_totals` gives the batch's target weight on each class.
+        """
+        if self.normalizer != "auto":
+            values, push = self._unguarded(batch, terms[0])
+            return values * (1 + self.alpha), [Factors(push, 1.0)]
+
+        offsets, _ = self._offsets(batch, terms[0].log_sums)
+        agreement = self._agreement(batch, offsets)
+        values, factors, cross_entropies = self.mix(batch, terms, agreement)
+        fade = self._fade(batch, agreement, cross_entropies)
+        if not (batch.on_host and fade == 0):
+            fade = fade * self.label_fade(batch, class_totals())
+        if batch.on_host and fade == 0:
+            return values, factors
+
+        shares, penalty = self._shares(batch, offsets)
+        excess = shares - 1
+        if self.reduction == "none":  # these two cancel over the batch
+            penalty = penalty + excess - offsets
+        factors[0] = Factors(factors[0].push + batch.weigh(excess * fade), factors[0].pull)
+        return values + batch.weigh(penalty * fade), factors
+
+    def mix(
+        self, batch: Batch, terms: Sequence[Term], agreement: Array = 1.0
+    ) -> tuple[Array, list[Factors], Array]:
+        """As `rows` under "auto", without the penalty; and each row's cross-entropy."""
+        cross_entropies, mass = terms[0].attract(terms[0].log_sums)
+        if len(terms) == 1:
+            return cross_entropies, [Factors(mass, 1.0)], cross_entropies
+        tempered, pull = terms[1].attract(terms[1].log_sums)
+
+        def mixed(first: Array, second: Array) -> Array:
+            return cross_entropies * first + tempered * (second * (1 + self.alpha))
+
+        # The value keeps fixed weights, or its minimum would move with them. Both terms are least
+        # at the true probabilities, so there the gradient is 0 under any weights.
+        share = self._noisiness(batch, cross_entropies) if self.alpha < 0 else agreement
+        first, second = self._mixture(share, self._expected_weight(batch, terms))
+        values = batch.detach(mixed(*self._mixture(1.0, 1.0)))
+        if batch.detach is not identity:  # autograd needs the gradient's weights too
+            moving = mixed(first, second)
+            values = values + (moving - batch.detach(moving))
+        factors = [Factors(mass * first, first), Factors(pull * second, second)]
+        return values, factors, cross_entropies
+
+    def logit_fade(self, batch: Batch, term: Term) -> Array:
+        """The penalty's weight under "auto" is this, of the first term, times `label_fade`."""
+        agreement = self._agreement(batch, self._offsets(batch, term.log_sums)[0])
+        return self._fade(batch, agreement, term.attract(term.log_sums)[0])
+
+    def label_fade(self, batch: Batch, class_totals: Array) -> Array:
+        """The penalty is 0 at the optimum, so its weight may depend on labels without a bias."""
+        commonest = batch.max(class_totals)
+        # Where one class is the background, the penalty on its rows would swamp the others.
+        balance = batch.saturate(2 - 2 * commonest / batch.total) ** 2
+        # Many rows with no class twice are a contrastive batch, whose offsets are not free.
+        repeats = commonest > 1.5 * (1 if batch.mass is None else batch.max(batch.mass))
+        by_chance = batch.total < commonest * (8 * self.classes) ** 0.5
+        return batch.detach(balance * (repeats | by_chance))
 
     def finite_scores(self, batch: Batch, logits: Array) -> Array:
         """`f`, made finite so that a weight of 0 cancels a masked class or a padded row."""
-        logits = batch.xp.nan_to_num(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
-        return logits * (1 / (1 + self.alpha))
-
-    def rows(
-        self,
-        batch: Batch,
-        log_sums: Array,
-        attract: Callable[[Array], tuple[Array, Array]],
-        hold: Callable[[Array], Array] = identity,
-    ) -> tuple[Array, Array, Array]:
-        """Each row's unscaled `(value, push, pull)`. `log_sums` is finite in ignored rows too.
-
-        The gradient in `f` is `push` spread over `softmax(f)`, less `pull` spread over the targets.
-        `attract` maps normalisers to `exponential` summed over each row's targets.
-        `hold` stops gradients from crossing between rows.
-        """
-        if not isinstance(self.normalizer, str):
-            values, pull = attract(self.normalizer)
-            shares = batch.xp.exp(batch.mask(log_sums - self.normalizer))
-            return values + batch.weigh(shares - 1), batch.weigh(shares), pull
-
-        shared, center, offsets = self.sharing(batch, log_sums, hold)
-        if shared is False:  # known already, so no row need depend on another
-            values, pull = attract(log_sums)
-            return values, pull, pull
-
-        top = hold(batch.max(offsets))
-        shares = batch.xp.exp(offsets - top)
-        mean_share = hold(batch.mean(shares) + batch.empty)
-        normalizer = center + top + batch.log(mean_share)
-        values, pull = attract(batch.select(shared, normalizer, log_sums))
-        mean_pull = hold(batch.sum(pull) / batch.total)
-        push = batch.weigh(shares) * (mean_pull / mean_share)
-        if self.reduction == "none":  # this term cancels over the batch
-            values = values + batch.select(shared, push - batch.weigh(mean_pull), 0)
-        return values, batch.select(shared, push, pull), pull
-
-    def sharing(
-        self, batch: Batch, log_sums: Array, hold: Callable[[Array], Array] = identity
-    ) -> tuple[Array, Array, Array]:
-        """Whether the rows share a normaliser, their mean log sum, and their offsets from it."""
-        center = hold(batch.mean(log_sums))
-        offsets = batch.mask(log_sums - center)
-        limit = MAX_SPREAD[self.normalizer] * self.tolerance / (1 + self.alpha)
-        return limit > 0 and batch.mean(offsets * offsets) < limit * limit, center, offsets
+        logits = batch.xp.nan_to_num(logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
+        return logits * (1 / (1 + self.alpha)) if self.alpha else logits
 
     def exponential(self, batch: Batch, gaps: Array, weights: Array | None) -> tuple[Array, Array]:
         """`weights * expm1(alpha * gaps) / alpha`, linear in the far tail, and its slope."""
         alpha, xp = self.alpha, batch.xp
-        if abs(alpha) < 1e-20:  # the limit at 0, and float32 could not tell the difference
-            weights = xp.ones_like(gaps) if weights is None else weights
-            return weights * gaps, weights
+        if alpha == 0:
+            return (gaps, xp.ones_like(gaps)) if weights is None else (weights * gaps, weights)
         exponents, tail = alpha * gaps, self.tail()
         within = batch.on_host and batch.max(exponents) <= tail
         capped = exponents if within else exponents.clip(max=tail)
@@ -119,14 +185,81 @@ class Rule(NamedTuple):
         """The top exponent, beyond any class that is a thousandth as likely as the likeliest."""
         return abs(self.alpha) * math.log(self.classes) + max(1, 7 * self.alpha / (1 + self.alpha))
 
-    def gradient_scale(self, count: Array) -> Array:
-        """The factor on the rows' gradients, given the divisor of the mean."""
-        return _SCALE / count if self.reduction == "mean" else _SCALE
+    def scale(self, count: Array) -> Array:
+        """The factor on the rows' values and gradients, given the divisor of the mean."""
+        return 1 / count if self.reduction == "mean" else 1.0
 
     def by_row(self, upstream: Array) -> Array:
         """The gradient in the loss, shaped to broadcast over the logits."""
         return upstream.unsqueeze(self.dim) if self.reduction == "none" else upstream
 
-    def reduce(self, values: Array, gradient_scale: Array) -> Array:
-        values = values.squeeze(self.dim) if self.reduction == "none" else values.sum()
-        return values * (gradient_scale * (1 + self.alpha))
+    def reduce(self, values: Array, scale: Array) -> Array:
+        return (values.squeeze(self.dim) if self.reduction == "none" else values.sum()) * scale
+
+    def _unguarded(self, batch: Batch, term: Term) -> tuple[Array, Array]:
+        """The values and the push under a normaliser that the caller chose."""
+        if self.normalizer == "row":
+            return term.attract(term.log_sums)
+        if self.normalizer != "batch":
+            values, _ = term.attract(self.normalizer)
+            shares = batch.xp.exp(batch.mask(term.log_sums - self.normalizer))
+            return values + batch.weigh(shares - 1), batch.weigh(shares)
+        offsets, center = self._offsets(batch, term.log_sums)
+        shares, log_mean = self._shares(batch, offsets)
+        values, pull = term.attract(center + log_mean)
+        mean_pull = self._statistic(batch, batch.sum(pull) / batch.total)
+        push = batch.weigh(shares * mean_pull)
+        if self.reduction == "none":  # this cancels over the batch
+            values = values + push - batch.weigh(mean_pull)
+        return values, push
+
+    def _statistic(self, batch: Batch, value: Array) -> Array:
+        """Without a reduction, a row's value must send gradient to that row alone."""
+        return batch.detach(value) if self.reduction == "none" else value
+
+    def _offsets(self, batch: Batch, log_sums: Array) -> tuple[Array, Array]:
+        """The log sums less their mean, and that mean."""
+        center = self._statistic(batch, batch.mean(log_sums))
+        return batch.mask(log_sums - center), center
+
+    def _shares(self, batch: Batch, offsets: Array) -> tuple[Array, Array]:
+        """`exp(offsets)` over its mean, and the log of that mean."""
+        top = batch.detach(batch.max(offsets))
+        shares = batch.xp.exp(offsets - top)
+        mean = self._statistic(batch, batch.mean(shares) + batch.empty)
+        return shares / mean, top + batch.log(mean)
+
+    def _agreement(self, batch: Batch, offsets: Array) -> Array:
+        """From 1 to 0 as the offsets scatter, as a pretrained head's do, or unstable SGD's."""
+        deviation = batch.detach(batch.mean(offsets * offsets)) ** 0.5
+        return batch.saturate(
+            (1 - deviation * max(1, self.strength) / self.tolerance) / (1 - _AGREEING)
+        )
+
+    def _fade(self, batch: Batch, agreement: Array, cross_entropies: Array) -> Array:
+        # Unlike cross-entropy, the penalty would not shrink by itself as rows become easy.
+        hardness = batch.saturate(batch.sum(cross_entropies) / (batch.total * _EASY_LOSS))
+        return self.strength * agreement * batch.detach(hardness)
+
+    def _noisiness(self, batch: Batch, cross_entropies: Array) -> Array:
+        """For each row, from 1 to 0 as the other rows become easy.
+
+        A hard row among easy ones is more often rare than mislabelled. A row's own label must
+        not choose its weights, which would bias the minimiser.
+        """
+        mass = 1 if batch.mass is None else batch.mass
+        losses = batch.detach(cross_entropies.clip(max=_WORST_LOSS * mass))
+        prior = 1e-4 * batch.total  # for a row that is alone
+        others = (batch.sum(losses) - losses) / _NOISY_LOSS + prior
+        return batch.detach((others / (batch.total - mass + prior)).clip(0, 1) ** 2)
+
+    def _expected_weight(self, batch: Batch, terms: Sequence[Term]) -> Array:
+        """The mean weight that alpha would give the rows, were their labels as predicted."""
+        exponents = terms[1].log_sums * (1 + self.alpha) - terms[0].log_sums
+        return batch.detach(batch.mean(batch.xp.exp(batch.mask(exponents))) + batch.empty)
+
+    def _mixture(self, share: Array, expected: Array) -> tuple[Array, Array]:
+        """The weights of cross-entropy and of alpha's term, for a gradient of the usual size."""
+        floor = _FLOORS[self.alpha > 0]
+        unit = min(max(1 + self.alpha, _LEAST_SCALE), 1) / (floor + share * expected)
+        return floor * unit, share * unit

@@ -8,6 +8,10 @@ import torch
 from torch import Tensor
 
 from penex.loss.batch import Array, Batch, largest
+from penex.loss.rule import Rule
+
+_KERAS = "In Keras, use penex.keras.PENEXLoss"
+_BINARY = "for one logit a row, or several labels a row, use penex.BinaryPENEXLoss"
 
 
 class Targets(NamedTuple):
@@ -22,12 +26,30 @@ class Targets(NamedTuple):
     mass: Tensor | None = None  # the sum of a row's weights; 0 where it is ignored
     counts: Tensor | None = None  # what rows add to the divisor of the mean, if not their mass
     spread: Tensor | None = None  # on every class; it broadcasts to the logits
+    ranks: Tensor | None = None  # equal for rows of one class, if `classes` are a sample's columns
 
     def divisor(self, batch: Batch) -> Array:
         if self.counts is None:
             return batch.total
         total = batch.sum(self.counts)
         return total + (total == 0)
+
+    def class_totals(self, rule: Rule, on_host: bool) -> Tensor:
+        """The weight on each class, summed over the rows."""
+        totals: Array = 0
+        if self.spread is not None:
+            others = [axis for axis in range(self.spread.ndim) if axis != rule.dim]
+            totals = self.spread.sum(others) if others else self.spread
+        if self.classes is None:
+            return totals
+        index, classes = self.classes.flatten(), rule.classes
+        if self.ranks is not None:
+            index, classes = self.ranks, len(index)
+        weights = None if self.weights is None else self.weights.flatten()
+        if on_host:  # faster, but on a GPU it would make the host wait
+            return totals + index.bincount(weights, classes)
+        weights = torch.ones_like(index) if weights is None else weights
+        return totals + weights.new_zeros(classes).index_add(0, index, weights)
 
 
 def are_plain(logits: Tensor, target: Tensor, dim: int, ignore_index: int) -> bool:
@@ -48,16 +70,43 @@ def working_dtype(logits: Tensor) -> torch.dtype:
     return torch.float64 if logits.dtype == torch.float64 else torch.float32
 
 
-def class_axis(logits: Tensor, dim: int) -> int:
-    """`dim`, counted from the front. A lone row has only one axis to offer."""
+def check_order(logits: Tensor, target: Tensor) -> None:
+    """Refuse `(labels, logits)`, which is the order of Keras and of scikit-learn."""
+    if not isinstance(logits, Tensor) or not isinstance(target, Tensor):
+        kinds = f"{type(logits).__name__} and {type(target).__name__}"
+        raise TypeError(f"logits and targets must be torch tensors, not {kinds}. {_KERAS}")
     if not logits.is_floating_point():
         raise TypeError(f"logits must be floating-point, not {logits.dtype}; they come first")
+    if not target.requires_grad or logits.requires_grad:
+        return
+    # Targets that are learned against frozen logits are rare, so it costs little to look closer.
+    readable = not (logits.is_meta or torch.compiler.is_compiling())
+    if logits.shape != target.shape or (readable and ((logits >= 0) & (logits <= 1)).all()):
+        raise ValueError(f"the arguments look swapped: logits come first, then targets. {_KERAS}")
+
+
+def class_axis(logits: Tensor, dim: int) -> int:
+    """`dim`, counted from the front. A lone row has only one axis to offer."""
     axes = logits.ndim
     if axes == 1 and dim == 1:
         return 0
     if not -axes <= dim < axes:
         raise ValueError(f"logits of shape {tuple(logits.shape)} have no class axis dim={dim}")
     return dim % axes
+
+
+def check_classes(logits: Tensor, target: Tensor, dim: int, can_read: bool) -> None:
+    """Refuse binary logits, whose softmax would be constant or would run over the batch."""
+    is_lone_pair = logits.numel() == 1 and not target.is_floating_point()  # contrastive leftovers
+    if logits.shape[dim] == 1 and not is_lone_pair:
+        raise ValueError(f"logits of shape {tuple(logits.shape)} have only one class: {_BINARY}")
+    if can_read and logits.ndim == 1 and target.shape == logits.shape and not target.is_meta:
+        total = target.sum().item()
+        if abs(total - 1) > 0.01 or not target.is_floating_point():
+            raise ValueError(
+                f"logits of shape {tuple(logits.shape)} are one row, which needs a class index or "
+                f"probabilities that sum to 1, not {target.dtype} that sum to {total:g}: {_BINARY}"
+            )
 
 
 def weigh_targets(

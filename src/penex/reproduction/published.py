@@ -13,8 +13,8 @@ Preset = Literal["full", "cpu"]
 METRICS = ("accuracy", "batch_ece", "log_loss", "brier")
 PAPERS_METHODS = ("cross_entropy", "label_smoothing", "confidence_penalty", "focal", AUTHORS)
 OUR_SETTINGS: dict[str, Settings] = {
-    "penex_positive": {"alpha": 0.1},
-    "penex_negative": {"alpha": -0.5},
+    "penex_positive": {"alpha": 0.0, "strength": 1.0},
+    "penex_negative": {"alpha": -0.6, "strength": 2.0},
 }
 
 

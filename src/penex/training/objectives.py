@@ -39,7 +39,8 @@ def _grid(**values: Sequence[float]) -> list[Settings]:
 
 # The most promising first. `fit` and the estimator try the first few; `compare` tries each sign.
 PENEX_GRID = _grid(
-    alpha=(-0.4, 0.1, -0.6, -0.15, 0.025, 0.4, -0.3, 0.2, -0.5, 0.005, -0.05, 0.05, -0.75, 0.8)
+    alpha=(-0.6, 0.0, -0.3, -0.8, 0.0, 0.1, -0.6, 0.0, -0.15, 0.4, -0.45, 0.025, -0.7, 0.2),
+    strength=(2.0, 1.0, 1.0, 2.0, 3.0, 2.0, 1.0, 0.3, 2.0, 1.0, 3.0, 1.5, 4.0, 0.5),
 )
 BASELINE = "cross_entropy"
 PENEX = ("penex_positive", "penex_negative")
@@ -79,7 +80,7 @@ OBJECTIVES = {
         _grid(strength=(3, 1, 7, 0.3, 3, 1, 12), momentum=(0.7, 0.7, 0.9, 0.7, 0.9, 0.9, 0.9)),
     ),
     "penex_positive": Objective(
-        "PENEX, alpha > 0",
+        "PENEX, alpha >= 0",
         "#0072b2",
         "penex.loss.dense.functional:penex_loss",
         [settings for settings in PENEX_GRID if settings["alpha"] >= 0],

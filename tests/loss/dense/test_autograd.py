@@ -35,6 +35,16 @@ def case(request):
 @pytest.mark.parametrize("alpha", ALPHAS)
 def test_first_and_second_derivatives(alpha, normalizer, kind):
     logits, target = problem((4, 3), **KINDS[kind])
+    if normalizer == "auto" and alpha:  # the terms' weights are held, which differences cannot do
+        loss, logits = bind(target, alpha=alpha), torch.tensor(logits, requires_grad=True)
+        (gradient,) = torch.autograd.grad(loss(logits), logits, create_graph=True)
+        assert_close(gradient.detach(), oracle.evaluate(logits.detach(), target, alpha=alpha)[1])
+        (curvature,) = torch.autograd.grad(gradient.square().sum(), logits)
+        assert_close(
+            curvature,
+            torch.func.grad(lambda z: torch.func.grad(loss)(z).square().sum())(logits).detach(),
+        )
+        return
     logits = torch.tensor(logits, requires_grad=True)
     for reduction in ["mean"] if normalizer in ("auto", "batch") else ["mean", "none"]:
         loss = bind(target, alpha=alpha, normalizer=normalizer, reduction=reduction)
@@ -45,7 +55,8 @@ def test_first_and_second_derivatives(alpha, normalizer, kind):
 @pytest.mark.parametrize("soft", [False, True])
 @pytest.mark.parametrize("normalizer", NORMALIZERS)
 def test_gradients_of_targets_and_weights(normalizer, soft):
-    inputs = tensors(*problem((4, 3), soft=soft), uneven(3), uneven(4))
+    logits, target = problem((9, 6), soft=soft)  # balanced enough for the whole penalty
+    inputs = tensors(logits / 2, target, uneven(6), uneven(9))
     inputs = [tensor.requires_grad_(tensor.is_floating_point()) for tensor in inputs]
 
     def loss(logits, target, weight, copies, reduction="sum"):

@@ -27,6 +27,7 @@ def test_bad_targets_are_never_wrapped_or_clamped(path, options, bad):
         *(("alpha", value) for value in (-1, math.inf, math.nan)),
         *(("normalizer", value) for value in ("shared", None, math.inf, math.nan)),
         *(("label_smoothing", value) for value in (-0.1, 1.5, math.nan)),
+        *(("strength", value) for value in (-1, math.inf, math.nan)),
         ("reduction", "batchmean"),
     ],
 )
@@ -68,3 +69,41 @@ def test_arguments_that_do_not_fit(target, options, message):
 def test_swapped_arguments():
     with pytest.raises(TypeError, match=r"floating-point, not torch\.int64; they come first"):
         penex_loss(TARGET, LOGITS)
+
+
+@pytest.mark.parametrize("labels", [TARGET.float(), TARGET[:, None].float(), torch.eye(3)[TARGET]])
+def test_arguments_in_the_order_of_keras(labels):
+    with pytest.raises(ValueError, match=r"look swapped.*penex\.keras\.PENEXLoss"):
+        penex_loss(labels, LOGITS.clone().requires_grad_())
+    with pytest.raises(TypeError, match=r"must be torch tensors.*penex\.keras\.PENEXLoss"):
+        penex_loss(labels.numpy(), LOGITS.numpy())
+
+
+def test_targets_may_be_learned_against_frozen_logits():
+    target = torch.full((2, 3), 1 / 3, requires_grad=True)
+    penex_loss(LOGITS - 1, target).backward()
+    assert target.grad.any()
+
+
+@pytest.mark.parametrize(
+    ("shape", "target"),
+    [
+        ((4, 1), torch.ones(4, 1)),
+        ((4, 1), torch.zeros(4).long()),
+        ((2, 1, 3, 3), torch.ones(2, 1, 3, 3)),
+        ((4,), torch.tensor([1.0, 0, 1, 1])),
+        ((4,), torch.tensor([1, 0, 0, 0])),
+    ],
+)
+def test_one_logit_names_the_binary_loss(shape, target):
+    with pytest.raises(ValueError, match=r"use penex\.BinaryPENEXLoss"):
+        penex_loss(torch.zeros(shape), target)
+
+
+def test_a_contrastive_batch_of_one_costs_nothing():
+    assert penex_loss(torch.zeros(1, 1), torch.tensor([0])) == 0
+
+
+def test_strength_without_an_effect_is_refused():
+    with pytest.raises(ValueError, match="strength needs normalizer='auto'"):
+        PENEXLoss(strength=2, normalizer="batch")

@@ -32,7 +32,7 @@ def test_defaults_and_no_state():
         logits, target = problem(ignored=0.3, seed=seed)
         assert_close(criterion(*tensors(logits, target)), oracle.evaluate(logits, target)[0])
     assert not criterion.state_dict()
-    assert repr(criterion) == "PENEXLoss(alpha=0.1, normalizer='auto')"
+    assert repr(criterion) == "PENEXLoss(alpha=0.0, strength=1.0, normalizer='auto')"
 
 
 def test_loads_cross_entropys_state_and_survives_half():

@@ -53,7 +53,7 @@ def test_options_mean_what_they_do_in_cross_entropy(path, label_smoothing, reduc
     logits, target = problem(**TARGETS[kind])
     options = {"label_smoothing": label_smoothing, "reduction": reduction}
     expected = differentiate(
-        lambda z: oracle.SCALE * F.cross_entropy(z, *tensors(target, uneven(5)), **options), logits
+        lambda z: F.cross_entropy(z, *tensors(target, uneven(5)), **options), logits
     )
     actual = path(logits, target, weight=uneven(5), alpha=0.0, normalizer="row", **options)
     for ours, truth in zip(actual, expected, strict=True):

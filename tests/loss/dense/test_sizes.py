@@ -25,8 +25,8 @@ from penex.loss.kernels.dense import _HUGE_BYTES, SAFE_EXPONENT
 @pytest.mark.parametrize(
     ("shape", "node"),
     [
-        ((_MAX_ELEMENTS // 64, 64), "_AttachBackward"),
-        ((1, _MAX_ELEMENTS), "_AttachBackward"),
+        ((_MAX_ELEMENTS // 64, 64), "SmallLossBackward"),
+        ((1, _MAX_ELEMENTS), "SmallLossBackward"),
         ((_MAX_ELEMENTS // 64 + 1, 64), "EagerLossBackward"),
         ((1, 3, 5), "EagerLossBackward"),
     ],

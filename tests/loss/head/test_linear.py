@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from loss.harness import ALPHAS, NORMALIZERS, REDUCTIONS, assert_close, uneven
+from loss.harness import ALPHAS, NORMALIZERS, REDUCTIONS, REGIMES, assert_close, batch_in, uneven
 from loss.heads import assert_matches, expected, fused, layer, leaves
 
 from penex.loss.kernels import sweeps, tiled
@@ -24,14 +24,22 @@ def cut(request, monkeypatch):
         monkeypatch.setattr(sweeps, "_CPU_STRIP_BYTES", 9000 if request.param == "strips" else 0)
 
 
+@pytest.mark.parametrize("regime", REGIMES)
+@pytest.mark.parametrize("alpha", [-0.6, 0.0])
+def test_every_regime_of_the_safeguards(regime, alpha):
+    logits, target = batch_in(regime)
+    for strength in (1.0, 1.5):
+        assert_matches((logits, np.eye(16), None, target), alpha=alpha, strength=strength)
+
+
 @every_normalizer
 @pytest.mark.parametrize("reduction", ["mean", "none"])
 def test_every_option(normalizer, reduction):
-    for class_weight, smoothing, softcap in itertools.product(
-        [None, uneven(53)], [0, 0.2], [None, 3]
+    for alpha, class_weight, smoothing, softcap in itertools.product(
+        [0.0, -0.4], [None, uneven(53)], [0, 0.2], [None, 3]
     ):
         options = {"class_weight": class_weight, "label_smoothing": smoothing, "softcap": softcap}
-        assert_matches(layer(), normalizer=normalizer, reduction=reduction, **options)
+        assert_matches(layer(), alpha=alpha, normalizer=normalizer, reduction=reduction, **options)
 
 
 @settings(

@@ -60,10 +60,11 @@ def test_value_and_gradients_are_unbiased_for_a_fixed_normalizer(frequencies, al
 @proposals
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
 @pytest.mark.parametrize("normalizer", ["auto", "batch", "row", 2.0])
-def test_a_sample_of_every_class_is_exact(frequencies, normalizer, reduction):
+@pytest.mark.parametrize("alpha", [-0.5, 0.0])
+def test_a_sample_of_every_class_is_exact(frequencies, alpha, normalizer, reduction):
     parts, target = problem()
     target[::4] = 2
-    options = {"normalizer": normalizer, "reduction": reduction, "ignore_index": 2}
+    options = {"normalizer": normalizer, "reduction": reduction, "ignore_index": 2, "alpha": alpha}
     options["weight"] = torch.rand(CLASSES)
     loss = sampled(parts, target, num_samples=99, frequencies=frequencies, **options)
     assert_close(outcome(loss, parts), outcome(exact(parts, target, **options), parts))
@@ -117,8 +118,8 @@ def test_auto_tells_offsets_from_noise(spread, like):
         torch.manual_seed(1)
         parts = torch.eye(rows), logits.T, None
         losses[normalizer] = sampled(parts, target, num_samples=16, normalizer=normalizer)
-    assert losses["auto"] == losses[like]
-    assert losses["batch"] != losses["row"]
+    assert losses["row"] < losses["batch"]
+    assert (losses["auto"] > losses["row"]) == (like == "batch")
 
 
 @pytest.mark.parametrize("ignored", [slice(None, None, 3), slice(None)], ids=["some", "all"])

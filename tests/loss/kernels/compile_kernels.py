@@ -29,13 +29,14 @@ def calls():
         logits, working = torch.empty(shape, dtype=dtype), torch.promote_types(dtype, torch.float32)
         row = torch.empty_like(logits[:, :1], dtype=working)
         dense.sum_exponentials(logits, row if masked else None, 1, 1.1, working)
-        dense.gradient(logits, row, row, row, row.long(), 1, 1.1)
+        for count in (1, 2):
+            dense.gradient(logits, [dense.Softmax(row, row, 1.1)] * count, row, row.long(), 1)
 
     input, weight = (torch.empty(size, 4096, dtype=torch.bfloat16) for size in (4096, 128_256))
     rows, needs = torch.arange(4096), (True, True, False)
     layer = Head(input, weight, None, rows, 1.1, None, torch.bfloat16)
-    store, sums, _ = head.sweep_keeping(layer, rows, needs)
-    head.kept_gradients(layer, store, rows, sums, sums, sums, needs)
+    store, (sums,), _ = head.sweep_keeping(layer, rows, [1.1], needs)
+    head.kept_gradients(layer, store, rows, [dense.Softmax(sums, sums, 1.1)], sums, needs)
 
 
 def describe(kernel):

@@ -14,7 +14,7 @@ from penex.loss.targets import Targets, working_dtype
 _LEAST_ELEMENTS = 1 << 17
 
 
-def is_worth_hiding(logits: Tensor, *constants: Tensor | None) -> bool:
+def prefers_operator(logits: Tensor, *constants: Tensor | None) -> bool:
     if not torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting():
         return False
     from torch.fx.experimental.symbolic_shapes import guard_or_false  # slow to import
@@ -23,15 +23,25 @@ def is_worth_hiding(logits: Tensor, *constants: Tensor | None) -> bool:
     return large and not needs_autograd([logits], *constants)
 
 
-def opaque_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
+def operator_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
+    # An operator's argument has one type, so the normaliser travels as a name and a number.
     named, fixed = (
         ("", rule.normalizer) if isinstance(rule.normalizer, float) else (rule.normalizer, 0)
     )
-    return _operator(logits, *targets, rule.alpha, named, fixed, rule.dim, rule.reduction)[0]
+    options = rule.alpha, rule.strength, named, fixed, rule.dim, rule.reduction
+    return _operator(logits, *targets[:5], *options)[0]
 
 
-def _rule(logits: Tensor, alpha: float, named: Any, fixed: float, dim: int, reduction: str) -> Rule:
-    return Rule(alpha, named or fixed, logits.shape[dim], dim, reduction)
+def _rule(
+    logits: Tensor,
+    alpha: float,
+    strength: float,
+    named: Any,
+    fixed: float,
+    dim: int,
+    reduction: str,
+) -> Rule:
+    return Rule(alpha, strength, named or fixed, logits.shape[dim], dim, reduction)
 
 
 @torch.library.custom_op("penex::loss", mutates_args=())
@@ -43,15 +53,16 @@ def _operator(
     counts: Tensor | None,
     spread: Tensor | None,
     alpha: float,
+    strength: float,
     named: str,
     fixed: float,
     dim: int,
     reduction: str,
 ) -> tuple[Tensor, Tensor]:
     """The loss, and the gradient of its sum."""
-    rule = _rule(logits, alpha, named, fixed, dim, reduction)
-    loss, slopes = evaluate(logits, Targets(classes, weights, mass, counts, spread), rule)
-    return loss.contiguous(), slopes.spend(classes, dim, 1.0)
+    rule = _rule(logits, alpha, strength, named, fixed, dim, reduction)
+    loss, gradient = evaluate(logits, Targets(classes, weights, mass, counts, spread), rule)
+    return loss.contiguous(), gradient.assemble(classes, dim, 1.0)
 
 
 @_operator.register_fake
@@ -72,10 +83,10 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
 def _backward(ctx: Any, upstream: Tensor, _: None) -> tuple[Tensor | None, ...]:
     gradient, logits, *parts = ctx.saved_tensors
     if torch.is_grad_enabled():
-        return fresh_gradient(traced_loss, logits, Targets(*parts), ctx.rule, upstream), *[
-            None
-        ] * 10
-    return gradient * ctx.rule.by_row(upstream), *[None] * 10
+        gradient = fresh_gradient(traced_loss, logits, Targets(*parts), ctx.rule, upstream)
+    else:
+        gradient = gradient * ctx.rule.by_row(upstream)
+    return gradient, *[None] * 11
 
 
 _operator.register_autograd(_backward, setup_context=_save)

@@ -3,15 +3,17 @@
 import torch
 from torch import Tensor
 
-from penex.loss.dense.compiled import is_worth_hiding, opaque_loss
+from penex.loss.dense.compiled import operator_loss, prefers_operator
 from penex.loss.dense.eager import EagerLoss, can_run_eagerly
 from penex.loss.dense.small import small_loss
-from penex.loss.dense.traced import live_rows, traced_loss
+from penex.loss.dense.traced import TracedTerm, traced_batch, traced_loss
 from penex.loss.kernels import triton
 from penex.loss.rule import Normalizer, Rule, check_options
 from penex.loss.targets import (
     Targets,
     are_plain,
+    check_classes,
+    check_order,
     check_weights,
     class_axis,
     weigh_targets,
@@ -24,7 +26,8 @@ def penex_loss(
     target: Tensor,
     weight: Tensor | None = None,
     *,
-    alpha: float = 0.1,
+    alpha: float = 0.0,
+    strength: float = 1.0,
     normalizer: Normalizer = "auto",
     ignore_index: int = -100,
     reduction: str = "mean",
@@ -34,9 +37,12 @@ def penex_loss(
 ) -> Tensor:
     """The PENEX loss, in place of `F.cross_entropy`. `softmax(input)` is the probability.
 
-    With `f = input / (1 + alpha)` and `c = log mean_i sum_j exp(f_ij)`, the loss is
+    By default it is cross-entropy plus a penalty on the spread of the rows' offsets,
+    `l_i = logsumexp(input_i)`:
 
-        0.7 * (1 + alpha) * mean_i (exp(alpha * (c - f_iy)) - 1) / alpha
+        cross_entropy + strength * fade * (log mean_i exp(l_i) - mean_i l_i)
+
+    `fade` falls from 1 to 0 on the batches where the penalty would do harm, and has no gradient.
 
     Args:
         input: Logits, of shape (C), (N, C) or (N, C, ...).
@@ -44,9 +50,10 @@ def penex_loss(
             shaped like `input`.
         weight: A weight for each class, of shape (C).
         alpha: Any number above -1. Negative values discount examples that look mislabelled.
-        normalizer: "batch" shares `c` between the rows, which is what regularises. "row" gives
-            each row its own. "auto" shares unless the rows' offsets disagree, as a pretrained
-            model's do. A number fixes `c`.
+        strength: The weight of the penalty.
+        normalizer: "auto" is the safeguarded loss. The others are the bare formula: "batch" shares
+            one normaliser between the rows, as published, "row" gives each row its own, and a
+            number fixes it.
         ignore_index: Rows with this target count for nothing, whatever their logits hold.
         reduction: "mean", "sum" or "none". The mean of no rows is 0.
         label_smoothing: The share of each target to spread evenly over the classes.
@@ -59,14 +66,14 @@ def penex_loss(
     Example:
         >>> logits = torch.tensor([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]])
         >>> penex_loss(logits, torch.tensor([0, 1]))
-        tensor(0.3858)
+        tensor(0.4547)
     """
-    check_options(alpha, normalizer, reduction, label_smoothing)
+    check_options(alpha, normalizer, reduction, label_smoothing, strength)
+    check_order(input, target)
     dim = class_axis(input, dim)
-    if not isinstance(normalizer, str):
-        normalizer = float(normalizer)
-    rule = Rule(float(alpha), normalizer, input.shape[dim], dim, reduction)
+    rule = Rule.of(alpha, strength, normalizer, input.shape[dim], dim, reduction)
     eager = can_run_eagerly(input, target, weight, sample_weight)
+    check_classes(input, target, dim, can_read=eager)
 
     unweighted = weight is None and sample_weight is None and not label_smoothing
     if eager and unweighted and are_plain(input, target, dim, ignore_index):
@@ -85,8 +92,8 @@ def penex_loss(
         nothing = input.sum(dim, dtype=working_dtype(input))
         return nothing if reduction == "none" else nothing.sum()
     if not eager:
-        opaque = is_worth_hiding(input, target, weight, sample_weight)
-        return (opaque_loss if opaque else traced_loss)(input, targets, rule)
+        as_operator = prefers_operator(input, target, weight, sample_weight)
+        return (operator_loss if as_operator else traced_loss)(input, targets, rule)
     if (loss := small_loss(input, targets, rule)) is not None:
         return loss
     if targets.spread is None and triton.covers(input):
@@ -98,11 +105,12 @@ def penex_loss(
 
 @torch.no_grad()
 def is_shared(
-    input: Tensor, target: Tensor, *, alpha: float = 0.1, ignore_index: int = -100, dim: int = 1
+    input: Tensor, target: Tensor, *, alpha: float = 0.0, ignore_index: int = -100, dim: int = 1
 ) -> Tensor:
-    """Whether `normalizer="auto"` shares between these rows, as a boolean tensor.
+    """Whether `normalizer="auto"` applies any of its penalty to these rows, as a boolean tensor.
 
-    Where it does not, the loss regularises no more than cross-entropy. Log its mean over a run.
+    Where it does not, the default loss is cross-entropy. Log its mean over a run. The answer is
+    the same for every `alpha`.
 
     Example:
         >>> logits = torch.tensor([[2.0, 0.0], [0.0, 1.0]])
@@ -114,9 +122,12 @@ def is_shared(
     check_options(alpha)
     dim = class_axis(input, dim)
     targets = weigh_targets(input, target, dim, ignore_index)
-    rule = Rule(alpha, "auto", input.shape[dim], dim, "mean")
     if input.numel() == 0:
         return input.new_zeros((), dtype=torch.bool)
-    batch, log_sums = live_rows(input, targets, rule)
-    shared, _, _ = rule.sharing(batch, log_sums)
-    return shared & (batch.total > 1.5)  # a lone row has no one to share with
+    rule, batch = (
+        Rule(0.0, 1.0, "auto", input.shape[dim], dim, "mean"),
+        traced_batch(input, targets, dim),
+    )
+    term = TracedTerm(input, targets, rule, batch)
+    fade = rule.logit_fade(batch, term) * rule.label_fade(batch, targets.class_totals(rule, False))
+    return (fade > 0) & (batch.total > 1.5)  # a lone row has no one to share with

@@ -15,27 +15,29 @@ class PENEXLoss(nn.CrossEntropyLoss):
         >>> import torch
         >>> criterion = PENEXLoss(alpha=-0.5)
         >>> criterion(torch.tensor([[2.0, 0.0, -1.0], [0.0, 1.0, 0.5]]), torch.tensor([0, 1]))
-        tensor(0.0881)
+        tensor(0.1313)
     """
 
     def __init__(
         self,
         weight: Tensor | None = None,
         *,
-        alpha: float = 0.1,
+        alpha: float = 0.0,
+        strength: float = 1.0,
         normalizer: Normalizer = "auto",
         ignore_index: int = -100,
         reduction: str = "mean",
         label_smoothing: float = 0.0,
         dim: int = 1,
     ) -> None:
-        check_options(alpha, normalizer, reduction, label_smoothing)
+        check_options(alpha, normalizer, reduction, label_smoothing, strength)
         if isinstance(weight, int | float):
             raise TypeError(f"the first argument is the classes' weights; write alpha={weight}")
         super().__init__(
             weight, ignore_index=ignore_index, reduction=reduction, label_smoothing=label_smoothing
         )
         self.alpha = alpha
+        self.strength = strength
         self.normalizer = normalizer
         self.dim = dim
 
@@ -45,6 +47,7 @@ class PENEXLoss(nn.CrossEntropyLoss):
             target,
             self.weight,
             alpha=self.alpha,
+            strength=self.strength,
             normalizer=self.normalizer,
             ignore_index=self.ignore_index,
             reduction=self.reduction,
@@ -54,4 +57,4 @@ class PENEXLoss(nn.CrossEntropyLoss):
         )
 
     def extra_repr(self) -> str:
-        return f"alpha={self.alpha}, normalizer={self.normalizer!r}"
+        return f"alpha={self.alpha}, strength={self.strength}, normalizer={self.normalizer!r}"

@@ -20,6 +20,27 @@ from penex.loss.targets import Targets
 _MAX_ELEMENTS = 1 << 15
 
 
+class _Term:
+    """`weights` belong to the entries at `positions`, or to all entries if that is None."""
+
+    def __init__(
+        self, logits: Array, positions: Array, weights: Array, rule: Rule, batch: Batch
+    ) -> None:
+        self.weights, self.rule, self.batch, self.is_soft = weights, rule, batch, positions is None
+        scores = logits * (1 / (1 + rule.alpha)) if rule.alpha else logits
+        self.scores = scores if self.is_soft else scores.take(positions)
+        self.exps = np.exp(scores)
+        self.sums = _row_sums(self.exps)
+        self.log_sums = np.log(self.sums)
+
+    def attract(self, normalizers: Array) -> tuple[Array, Array]:
+        gaps = normalizers - self.scores
+        values, self.slopes = self.rule.exponential(self.batch, gaps, self.weights)
+        return (
+            (_row_sums(values), _row_sums(self.slopes)) if self.is_soft else (values, self.slopes)
+        )
+
+
 @np.errstate(all="ignore")
 def small_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor | None:
     """The loss, or None where the general path is needed."""
@@ -28,42 +49,48 @@ def small_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor | None:
     if not logits.is_cpu or logits.numel() > _MAX_ELEMENTS:
         return None
     wide = logits if logits.dtype.itemsize >= 4 else logits.detach().float()
-    scores = np.multiply(wide.numpy(force=True), 1 / (1 + rule.alpha), order="C")
-    classes, weights, mass, _, spread = [part if part is None else part.numpy() for part in targets]
+    array, positions = np.ascontiguousarray(wide.numpy(force=True)), None
+    classes, weights, mass, _, spread, _ = _arrays(targets)
     if classes is not None:
         if mass is not None and largest(classes.view(np.uint64)) >= rule.classes:
             return None  # for the error message
-        positions = _row_starts(*scores.shape) + classes
-    if spread is None:
-        scores, exps = scores.take(positions), np.exp(scores, out=scores)
-    else:  # at this size, every class may as well have a weight of its own
-        exps, own, weights = np.exp(scores), weights, spread + np.zeros_like(scores)
-        if classes is not None:
+        positions = _row_starts(*array.shape) + classes
+    if spread is not None:  # at this size, every class may as well have a weight of its own
+        own, weights = weights, spread + np.zeros_like(array)
+        if positions is not None:
             weights.ravel()[positions] += own
-    sums = _row_sums(exps)
-    log_sums = np.log(sums)
-    if not largest(abs(log_sums)) < SAFE_EXPONENT:
-        return None
+        positions = None
 
-    def attract(normalizers: Array) -> tuple[Array, Array]:
-        values, slopes = rule.exponential(batch, normalizers - scores, weights)
-        if spread is None:
-            return values, slopes
-        scores[:] = slopes
-        return _row_sums(values), _row_sums(slopes)
+    def class_totals() -> Array:
+        if positions is None:
+            return weights.sum(0)
+        return np.bincount(classes.ravel(), None if weights is None else weights.ravel())
 
-    batch = Batch(np, len(sums), mass, on_host=True)
-    values, push, pull = rule.rows(batch, log_sums, attract)
-    scale = rule.gradient_scale(targets.divisor(batch))
+    batch, terms = Batch(np, len(array), mass, on_host=True), []
+    for each in rule.terms():
+        terms.append(_Term(array, positions, weights, each, batch))
+        if not largest(abs(terms[-1].log_sums)) < SAFE_EXPONENT:
+            return None
+    values, factors = rule.rows(batch, terms, class_totals)
+    scale = rule.scale(targets.divisor(batch))
     loss = rule.reduce(values, scale)
     if not math.isfinite(loss):
         return None
-    exps *= push / sums
-    if spread is None:
-        exps.ravel()[positions] -= pull
-    else:
-        exps -= scores  # which `attract` replaced by the slopes
-    return _attach(logits, targets, (loss, exps, scale, rule))
+    gradient = terms[0].exps
+    for term, (push, pull) in zip(terms, factors, strict=True):
+        term.exps *= push / term.sums
+        if term is not terms[0]:
+            gradient += term.exps
+        slopes = term.slopes * pull if terms[1:] else term.slopes
+        if positions is None:
+            gradient -= slopes
+        else:
+            gradient.ravel()[positions] -= slopes
+    return SmallLoss.apply(logits, targets, (np.array(loss, array.dtype), gradient, scale, rule))
+
+
+def _arrays(targets: Targets) -> list[Array]:
+    return [tensor if tensor is None else tensor.numpy() for tensor in targets]
 
 
 def _row_sums(values: Array) -> Array:
@@ -75,14 +102,14 @@ def _row_starts(rows: int, classes: int) -> Array:
     return np.arange(rows)[:, None] * classes
 
 
-class _Attach(torch.autograd.Function):
+class SmallLoss(torch.autograd.Function):
     """Joins a finished loss and gradient to the graph."""
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, targets: Targets, finished: tuple[Array, ...]) -> Tensor:
         ctx.save_for_backward(logits, *targets)
         ctx.finished = finished
-        return torch.from_numpy(np.array(finished[0]))
+        return torch.from_numpy(finished[0])
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
@@ -91,7 +118,3 @@ class _Attach(torch.autograd.Function):
             logits, *parts = ctx.saved_tensors
             return fresh_gradient(traced_loss, logits, Targets(*parts), rule, upstream), None, None
         return torch.from_numpy(gradient * (scale * upstream.item())), None, None
-
-
-# `apply` without its Python preamble, which is for transforms that never reach this path.
-_attach = super(torch.autograd.Function, _Attach).apply

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from penex.loss.batch import Batch
 from penex.loss.kernels.dense import SAFE_EXPONENT, fill
-from penex.loss.rule import Rule
+from penex.loss.rule import LARGEST_LOGIT, Rule
 
 # A block's temporaries stay in a CPU's cache.
 _BLOCK_ELEMENTS = 1 << 18
@@ -13,10 +13,19 @@ _BLOCK_ELEMENTS = 1 << 18
 _LEAST_ALPHA = 0.05
 
 
+def weighted_logits(logits: Tensor, spread: Tensor, dim: int, scratch: Tensor) -> Tensor:
+    """Each row's finite `sum(spread * logits)`, all that alpha 0 needs of these targets."""
+    if spread.shape[dim] == 1:
+        totals = logits.sum(dim, keepdim=True, dtype=scratch.dtype) * spread
+    else:  # `nansum` drops `0 * -inf`; a real NaN still shows in the log sum
+        totals = torch.mul(logits, spread, out=scratch).nansum(dim, keepdim=True)
+    return totals.nan_to_num_(0, LARGEST_LOGIT, -LARGEST_LOGIT)
+
+
 def attract_softly(
     logits: Tensor, spread: Tensor, mass: Tensor, rule: Rule, normalizers: Tensor, pulls: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's value and pull, as `Rule.rows` asks, for weights that sum to `mass`.
+    """Each row's value and pull, as `Term.attract` gives them, for weights that sum to `mass`.
 
     The third result is a factor for each row. Times that, `pulls` now holds every class's slope.
     """

@@ -1,36 +1,55 @@
 """The loss in plain torch operations, for compilers, transforms and higher derivatives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from penex.loss.batch import Array, Batch
-from penex.loss.rule import Rule, identity
+from penex.loss.rule import Rule
 from penex.loss.targets import Targets, pick, working_dtype
 
 
-def traced_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
-    dim = rule.dim
-    logits = logits.to(working_dtype(logits))
-    batch, log_sums = live_rows(logits, targets, rule)
-    parts: list[tuple[Tensor, Tensor | None]] = []
-    if targets.spread is not None:
-        parts.append((logits, targets.spread.expand_as(logits)))
-    if targets.classes is not None:
-        parts.append((pick(logits, dim, targets.classes), targets.weights))
+class TracedTerm:
+    def __init__(self, logits: Tensor, targets: Targets, rule: Rule, batch: Batch) -> None:
+        self.rule, self.batch = rule, batch
+        logits = logits.to(working_dtype(logits))
+        live = logits if targets.mass is None else logits.where(targets.mass != 0, 0)
+        self.log_sums = (live / (1 + rule.alpha)).logsumexp(rule.dim, keepdim=True)
+        self.weighted: list[tuple[Tensor, Tensor | None]] = []
+        if targets.spread is not None:
+            self.weighted.append((logits, targets.spread.expand_as(logits)))
+        if targets.classes is not None:
+            self.weighted.append((pick(logits, rule.dim, targets.classes), targets.weights))
 
-    def attract(normalizers: Tensor) -> tuple[Array, Array]:
-        terms = [
-            rule.exponential(batch, normalizers - rule.finite_scores(batch, part), weights)
-            for part, weights in parts
+    def attract(self, normalizers: Array) -> tuple[Array, Array]:
+        rule, batch = self.rule, self.batch
+        found = [
+            rule.exponential(batch, normalizers - rule.finite_scores(batch, logits), weights)
+            for logits, weights in self.weighted
         ]
-        values, pulls = (sum(t[n].sum(dim, keepdim=True) for t in terms) for n in (0, 1))
-        return values, pulls
+        values, pull = (sum(each[n].sum(rule.dim, keepdim=True) for each in found) for n in (0, 1))
+        return values, pull
 
-    hold = Tensor.detach if rule.reduction == "none" else identity
-    values, _, _ = rule.rows(batch, log_sums, attract, hold)
-    return rule.reduce(values, rule.gradient_scale(targets.divisor(batch)))
+
+def traced_batch(logits: Tensor, targets: Targets, dim: int) -> Batch:
+    rows = logits.numel() // logits.shape[dim]
+    return Batch(torch, rows, targets.mass, on_host=False, detach=Tensor.detach)
+
+
+def traced_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
+    return loss_of_terms([logits] * len(rule.terms()), targets, rule)
+
+
+def loss_of_terms(logits: Sequence[Tensor], targets: Targets, rule: Rule) -> Tensor:
+    """With logits for each of the rule's terms."""
+    batch = traced_batch(logits[0], targets, rule.dim)
+    terms = [
+        TracedTerm(each, targets, term, batch)
+        for each, term in zip(logits, rule.terms(), strict=True)
+    ]
+    values, _ = rule.rows(batch, terms, lambda: targets.class_totals(rule, on_host=False))
+    return rule.reduce(values, rule.scale(targets.divisor(batch)))
 
 
 def fresh_gradient(
@@ -47,12 +66,3 @@ def fresh_gradient(
 def needs_tracing(upstream: Tensor) -> bool:
     """Whether this backward pass is being differentiated, or batched over `upstream`."""
     return torch.is_grad_enabled() or not torch._C._has_storage(upstream)
-
-
-def live_rows(logits: Tensor, targets: Targets, rule: Rule) -> tuple[Batch, Tensor]:
-    """The rows and their log sums, with whatever an ignored row holds replaced by zeros."""
-    if targets.mass is not None:
-        logits = logits.where(targets.mass != 0, 0)
-    scores = logits.to(working_dtype(logits)) / (1 + rule.alpha)
-    log_sums = scores.logsumexp(rule.dim, keepdim=True)
-    return Batch(torch, log_sums.numel(), targets.mass, on_host=False), log_sums

@@ -5,11 +5,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from penex.loss.batch import Batch
+from penex.loss.batch import Array, Batch
 from penex.loss.dense.traced import fresh_gradient, needs_tracing, traced_loss
-from penex.loss.kernels.triton.dense import gradient, sum_exponentials
+from penex.loss.kernels.triton.dense import Softmax, gradient, sum_exponentials
 from penex.loss.rule import Rule
 from penex.loss.targets import Targets, pick, working_dtype
+
+
+class _Term:
+    def __init__(self, logits: Tensor, picked: Tensor, rule: Rule, batch: Batch) -> None:
+        self.rule, self.batch, self.scores = rule, batch, rule.finite_scores(batch, picked)
+        self.sums, self.maxima = sum_exponentials(
+            logits, batch.mass, rule.dim, 1 + rule.alpha, picked.dtype
+        )
+        self.log_sums = self.sums.log().add_(self.maxima, alpha=1 / (1 + rule.alpha))
+
+    def attract(self, normalizers: Array) -> tuple[Array, Array]:
+        gaps = normalizers - self.scores
+        values, self.slopes = self.rule.exponential(self.batch, gaps, self.batch.mass)
+        return values, self.slopes
 
 
 class TritonLoss(torch.autograd.Function):
@@ -18,26 +32,22 @@ class TritonLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
         assert targets.classes is not None
-        temperature, dtype = 1 + rule.alpha, working_dtype(logits)
-        sums, maxima = sum_exponentials(logits, targets.mass, rule.dim, temperature, dtype)
-        batch = Batch(torch, sums.numel(), targets.mass, on_host=False)
-        scores = rule.finite_scores(batch, pick(logits, rule.dim, targets.classes).to(dtype))
-        values, push, pull = rule.rows(
-            batch,
-            sums.log().add_(maxima, alpha=1 / temperature),
-            lambda normalizers: rule.exponential(batch, normalizers - scores, batch.mass),
-        )
-        ctx.save_for_backward(logits, maxima, push / sums, pull, *targets)
-        ctx.rule, ctx.scale = rule, rule.gradient_scale(targets.divisor(batch))
+        picked = pick(logits, rule.dim, targets.classes).to(working_dtype(logits))
+        batch = Batch(torch, picked.numel(), targets.mass, on_host=False)
+        terms = [_Term(logits, picked, each, batch) for each in rule.terms()]
+        values, factors = rule.rows(batch, terms, lambda: targets.class_totals(rule, False))
+        pairs = list(zip(terms, factors, strict=True))
+        ctx.save_for_backward(logits, *targets)
+        ctx.softmaxes = [Softmax(t.maxima, f.push / t.sums, 1 + t.rule.alpha) for t, f in pairs]
+        ctx.pull = sum(term.slopes * each.pull for term, each in pairs)
+        ctx.rule, ctx.scale = rule, rule.scale(targets.divisor(batch))
         return rule.reduce(values, ctx.scale)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        logits, maxima, push, pull, classes, *weights = ctx.saved_tensors
-        rule = ctx.rule
+        (logits, *saved), rule = ctx.saved_tensors, ctx.rule
         if needs_tracing(upstream):
-            targets = Targets(classes, *weights)
-            return fresh_gradient(traced_loss, logits, targets, rule, upstream), None, None
+            return fresh_gradient(traced_loss, logits, Targets(*saved), rule, upstream), None, None
         scale = rule.by_row(upstream) * ctx.scale
-        push, pull = push * scale, pull * scale
-        return gradient(logits, maxima, push, pull, classes, rule.dim, 1 + rule.alpha), None, None
+        softmaxes = [each._replace(push=each.push * scale) for each in ctx.softmaxes]
+        return gradient(logits, softmaxes, ctx.pull * scale, saved[0], rule.dim), None, None

@@ -4,40 +4,23 @@ Where it can, the forward pass sums the gradients as it goes: three matrix produ
 Otherwise the backward pass computes the logits again, which makes four.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from penex.loss.batch import Batch
 from penex.loss.dense.traced import needs_tracing
+from penex.loss.head.terms import HeadTerm, Labels, Solved, is_linear, smoothed, solve
 from penex.loss.kernels import triton
 from penex.loss.kernels.sweeps import Swept, guess_shifts, strips, sweep_strips, sweep_tiles
-from penex.loss.kernels.tiled import LN2, Gradients, Head, Tile, log_sums, target_scores, tiles
+from penex.loss.kernels.tiled import LN2, Gradients, Head, log_sums, target_scores, tiles
 from penex.loss.rule import Rule
 
-# Whether "auto" will share is guessed from this many rows, and checked on all of them afterwards.
+# The penalty's weight under "auto" is guessed from this many rows, and checked on all afterwards.
 _PROBE_ROWS = 32
-
-
-class Labels(NamedTuple):
-    """The targets of the live rows."""
-
-    classes: Tensor
-    weights: Tensor  # of each row's own class
-    mass: Tensor  # the sum of a row's weights
-    smoothing: Tensor | None  # every row's further weight on each class
-    divisor: Tensor  # of the mean
-
-
-class Rows(NamedTuple):
-    """What `Rule.rows` gives, with the pull of each row's own class alone, and the normalisers."""
-
-    values: Tensor
-    push: Tensor
-    pull: Tensor
-    normalizers: Tensor
+# A guess must hold with this factor on the limit of the offsets' spread, either way.
+_PROBE_MARGIN = 1.2
 
 
 class FusedLoss(torch.autograd.Function):
@@ -55,23 +38,22 @@ class FusedLoss(torch.autograd.Function):
         needs: tuple[bool, ...],
         unfused: Callable[..., Tensor],
     ) -> Tensor:
+        temperatures = [1 + term.alpha for term in rule.terms()]
         ctx.on_triton = labels.smoothing is None and head.softcap is None and triton.covers(input)
         if ctx.on_triton:
             from penex.loss.kernels.triton.head import sweep_keeping  # imports Triton
 
-            ctx.swept, sums, picked = sweep_keeping(head, labels.classes, needs)
-            scores = rule.finite_scores(_batch(labels.mass), picked)
+            ctx.swept, sums, picked = sweep_keeping(head, labels.classes, temperatures, needs)
         else:
             picked = target_scores(head, labels.classes) * head.temperature
-            scores = rule.finite_scores(_batch(labels.mass), picked)
-            ctx.swept, sums = _sweep(head, labels, rule, scores, needs)
-        rows = _rows(head, labels, rule, scores, sums)
+            ctx.swept, found = _sweep(head, labels, rule, picked, needs)
+            sums = log_sums(head, temperatures) if found is None else [found]
+        values, terms = solve(head, labels, rule, picked, sums)
         ctx.save_for_backward(input, weight, bias)
         ctx.head = head._replace(input=None, weight=None, bias=None)  # type: ignore[arg-type]
-        ctx.unfused = unfused
-        ctx.problem = labels, rule, scores, sums, rows
-        values = rows.values.new_zeros(len(input)).index_copy_(0, head.live, rows.values)
-        return rule.reduce(values[:, None], rule.gradient_scale(labels.divisor))
+        ctx.unfused, ctx.problem = unfused, (labels, rule, picked, terms)
+        values = values.new_zeros(len(input)).index_copy_(0, head.live, values)
+        return rule.reduce(values[:, None], rule.scale(labels.divisor))
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
@@ -81,116 +63,122 @@ class FusedLoss(torch.autograd.Function):
         if needs_tracing(upstream):
             return *_unfused_gradients(ctx.unfused, (input, weight, bias), upstream), *[None] * 5
 
-        labels, rule, scores, sums, rows = ctx.problem
+        labels, rule, picked, terms = ctx.problem
         if rule.reduction == "none":
             upstream = upstream[ctx.head.live]
-        scale = upstream * rule.gradient_scale(labels.divisor)
+        scale = (upstream * rule.scale(labels.divisor)).expand(len(picked))
+        pull = sum(term.slopes * term.factors.pull for term in terms) * scale
         head = ctx.head._replace(input=input, weight=weight, bias=bias)
         with torch.autocast(input.device.type, enabled=False):
             if ctx.on_triton:
+                from penex.loss.kernels.triton.dense import Softmax
                 from penex.loss.kernels.triton.head import kept_gradients
 
-                by_row = labels.classes, sums, rows.push * scale, rows.pull * scale
-                return *kept_gradients(head, swept, *by_row, needs), *[None] * 5
+                softmaxes = [
+                    Softmax(sums * (1 + term.alpha), factors.push * scale, 1 + term.alpha)
+                    for term, sums, _, _, factors in terms
+                ]
+                found = kept_gradients(head, swept, labels.classes, softmaxes, pull, needs)
+                return *found, *[None] * 5
             if swept is None:
                 gradients = Gradients(head, needs)
-                _recompute(gradients, labels, rule, sums, rows, scale.expand(len(sums)))
+                _recompute(gradients, labels, terms, pull, scale)
             else:
-                gradients = swept.push(rows.push, scale)
-                gradients.add_targets(labels.classes, scores, rows.pull * -scale)
+                gradients = swept.push(terms[0].factors.push, scale)
+                scores = rule.finite_scores(labels.batch(), picked)
+                gradients.add_targets(labels.classes, scores, -pull)
+                if labels.smoothing is not None:
+                    gradients.add_outer(-scale, labels.smoothing)
         return *gradients.finish(), *[None] * 5
 
 
-def _batch(mass: Tensor) -> Batch:
-    return Batch(torch, len(mass), mass, on_host=mass.is_cpu)
-
-
 def _sweep(
-    head: Head, labels: Labels, rule: Rule, scores: Tensor, needs: tuple[bool, ...]
-) -> tuple[Swept | None, Tensor]:
-    """The log sums, and the gradients too if they can be had on the way."""
+    head: Head, labels: Labels, rule: Rule, picked: Tensor, needs: tuple[bool, ...]
+) -> tuple[Swept | None, Tensor | None]:
+    """The gradients and the log sums, as far as one computation of the logits can give them."""
     mixes_rows = needs[1] or needs[2]
     if (
         not any(needs)
-        or labels.smoothing is not None
+        or len(rule.terms()) > 1
+        or (labels.smoothing is not None and not is_linear(head, rule))
         or head.operands == torch.float16  # too narrow for exponentials that are not yet scaled
         or (mixes_rows and rule.reduction == "none")
         or (needs[1] and head.weight.dtype != head.dtype)  # must be rounded once, at the end
     ):
-        return None, log_sums(head)
+        return None, None
 
     def push(rows: slice, sums: Tensor) -> Tensor:
-        own = labels._replace(weights=labels.weights[rows], mass=labels.mass[rows])
-        alone = rule if len(sums) == len(scores) else rule._replace(normalizer="row")
-        return _rows(head, own, alone, scores[rows], sums).push
+        alone = rule if len(sums) == len(picked) else rule._replace(normalizer="row")
+        _, (term,) = solve(head.take(rows), labels.take(rows), alone, picked[rows], [sums])
+        return term.factors.push
 
-    blocks, shifts = strips(head), guess_shifts(scores)
-    shared = None  # what the sweep takes for granted
+    blocks, shifts = strips(head), guess_shifts(rule.finite_scores(labels.batch(), picked))
+    gradients, sharing = Gradients(head, needs, labels.classes), None
     if mixes_rows and not (blocks and len(blocks) == 1 and rule.normalizer == "auto"):
-        probe = slice(None, None, 1 + len(scores) // _PROBE_ROWS)
-        shared = _shares(rule, labels.mass[probe], lambda: log_sums(head.take(probe)))
-    if shared or not mixes_rows:
-        swept = sweep_tiles(Gradients(head, needs, labels.classes), shifts, labels.mass)
-    elif blocks:
-        swept = sweep_strips(Gradients(head, needs, labels.classes), shifts, blocks, push)
+        sharing = _guess_sharing(head, labels, rule, picked)
+    if sharing == 1 or not mixes_rows:
+        swept = sweep_tiles(gradients, shifts, labels.mass)
+    elif blocks and (sharing == 0 or len(blocks) == 1):
+        swept = sweep_strips(gradients, shifts, blocks, push)
     else:
-        return None, log_sums(head)
+        return None, None
 
     if not swept.is_safe():
-        return None, log_sums(head)
-    wrong = shared is not None and shared != _shares(rule, labels.mass, swept.log_sums)
-    return None if wrong else swept, swept.log_sums()
+        return None, None
+    sums = swept.log_sums()
+    is_guess = sharing is not None and rule.normalizer == "auto"
+    if is_guess and sharing != _sharing(head, labels, rule, picked, sums):
+        return None, sums
+    return swept, sums
 
 
-def _shares(rule: Rule, mass: Tensor, sums: Callable[[], Tensor]) -> bool:
-    """Whether all rows have one normaliser. Only "auto" needs their log sums to tell."""
+def _guess_sharing(head: Head, labels: Labels, rule: Rule, picked: Tensor) -> float | None:
+    """The penalty's weight, if a few rows leave little doubt about it."""
     if rule.normalizer != "auto":
-        return rule.normalizer != "row"
-    return bool(rule.sharing(_batch(mass), sums())[0])
+        return float(rule.normalizer != "row")
+    rows = slice(None, None, 1 + len(picked) // _PROBE_ROWS)
+    (sums,) = log_sums(head.take(rows))
+    strict, lenient = (
+        _sharing(head, labels, rule._replace(tolerance=limit), picked, sums, rows)
+        for limit in (1 / _PROBE_MARGIN, _PROBE_MARGIN)
+    )
+    return strict if strict == lenient else None
 
 
-def _rows(head: Head, labels: Labels, rule: Rule, scores: Tensor, sums: Tensor) -> Rows:
-    batch, found = _batch(labels.mass), []
-
-    def attract(normalizers: Tensor | float) -> tuple[Tensor, Tensor]:
-        normalizers = normalizers + torch.zeros_like(sums)
-        values, pull = rule.exponential(batch, normalizers - scores, labels.weights)
-        found.extend([pull.clone(), normalizers])
-        if labels.smoothing is not None:
-            for tile in tiles(head, normalizers):
-                terms, pulls = _attract_all(tile, rule, labels.smoothing)
-                values[tile.rows].add_(terms.sum(1))
-                pull[tile.rows].add_(pulls.sum(1))
-        return values, pull
-
-    values, push, _ = rule.rows(batch, sums, attract)
-    return Rows(values, push, *found)
-
-
-def _attract_all(
-    tile: Tile, rule: Rule, smoothing: Tensor, offsets: Tensor | float = 0.0
-) -> tuple[Tensor, Tensor]:
-    """`Rule.exponential` for every class, from a tile shifted by the normalisers less `offsets`."""
-    batch = Batch(torch, len(tile.values), None, tile.values.is_cpu)
-    gaps = rule.finite_scores(batch, tile.values * (-LN2 * (1 + rule.alpha))).add_(offsets)
-    return rule.exponential(batch, gaps, smoothing[tile.classes].expand_as(gaps))
+def _sharing(
+    head: Head, labels: Labels, rule: Rule, picked: Tensor, sums: Tensor, rows: slice = slice(None)
+) -> float:
+    """The penalty's weight, judged from the log sums of some rows and the classes of all."""
+    some = labels.take(rows)
+    term = HeadTerm(head.take(rows), some, rule, picked[rows], sums)
+    by_labels = rule.label_fade(labels.batch(), labels.class_totals(rule.classes))
+    return float(rule.logit_fade(some.batch(), term) * by_labels)
 
 
 def _recompute(
-    gradients: Gradients, labels: Labels, rule: Rule, sums: Tensor, rows: Rows, scale: Tensor
+    gradients: Gradients, labels: Labels, terms: Sequence[Solved], pull: Tensor, scale: Tensor
 ) -> None:
     """Add the whole gradient of every tile of logits."""
-    offsets, push, pull = rows.normalizers - sums, rows.push * scale, rows.pull * -scale
-    for tile in tiles(gradients.head, sums):
-        block, values, pulls = (tile.rows, None), tile.values, None
-        if labels.smoothing is not None:
-            _, pulls = _attract_all(tile, rule, labels.smoothing, offsets[block])
-        values.exp2_().mul_(push[block])
-        if pulls is not None:
-            values.addcmul_(pulls, scale[block], value=-1)
-        columns = labels.classes[block] - tile.classes.start
-        nearest = columns.clamp(0, values.shape[1] - 1)
-        values.scatter_add_(1, nearest, pull[block].where(columns == nearest, 0))
+    head, first = gradients.head, terms[0]
+    for tile in tiles(head, first.log_sums):
+        rows, total = (tile.rows, None), None
+        for term in reversed(terms):  # the first overwrites the tile, which the others read
+            log_shares = tile.values
+            if term is not first:
+                ratio = head.temperature / (1 + term.rule.alpha)
+                shifts = (first.log_sums[rows] * ratio - term.log_sums[rows]) / LN2
+                log_shares = torch.add(shifts, log_shares, alpha=ratio)
+            slopes = None if labels.smoothing is None else labels.smoothing[tile.classes]
+            if labels.smoothing is not None and term.rule.alpha:
+                gaps = (term.normalizers[rows] - term.log_sums[rows]).sub(log_shares, alpha=LN2)
+                _, slopes = smoothed(tile, gaps, term.rule, labels.smoothing)
+            values = log_shares.exp2_().mul_(term.factors.push[rows] * scale[rows])
+            if slopes is not None:
+                values.addcmul_(slopes, (scale * term.factors.pull)[rows], value=-1)
+            total = values if total is None else values.add_(total)
+        columns = labels.classes[rows] - tile.classes.start
+        nearest = columns.clamp(0, tile.values.shape[1] - 1)
+        tile.values.scatter_add_(1, nearest, -pull[rows].where(columns == nearest, 0))
         gradients.add(tile)
 
 

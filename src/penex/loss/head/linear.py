@@ -7,10 +7,11 @@ from torch import Tensor, nn
 
 from penex.loss.dense.eager import can_run_eagerly, needs_autograd
 from penex.loss.dense.functional import penex_loss
-from penex.loss.head.fused import FusedLoss, Labels
+from penex.loss.head.fused import FusedLoss
 from penex.loss.head.layer import Layer, check_softcap, checked_layer, is_plain_linear
 from penex.loss.head.proposal import Proposal
 from penex.loss.head.sampled import sampled_loss
+from penex.loss.head.terms import Labels
 from penex.loss.kernels.tiled import log_sums, target_scores
 from penex.loss.rule import Normalizer, Rule, check_options
 from penex.loss.targets import check_weights
@@ -23,7 +24,8 @@ def linear_penex_loss(
     *,
     linear_bias: Tensor | None = None,
     weight: Tensor | None = None,
-    alpha: float = 0.1,
+    alpha: float = 0.0,
+    strength: float = 1.0,
     normalizer: Normalizer = "auto",
     ignore_index: int | None = None,
     reduction: str = "mean",
@@ -53,14 +55,16 @@ def linear_penex_loss(
         >>> features = torch.eye(2)
         >>> linear_weight = torch.tensor([[2.0, 0.0], [0.0, 1.0], [-1.0, 0.5]])
         >>> linear_penex_loss(features, linear_weight, torch.tensor([0, 1]))
-        tensor(0.3858)
+        tensor(0.4547)
     """
-    check_options(alpha, normalizer, reduction, label_smoothing)
+    check_options(alpha, normalizer, reduction, label_smoothing, strength)
     layer = checked_layer(input, linear_weight, linear_bias, softcap, target)
     proposal = _proposal(
         len(linear_weight), num_samples, frequencies, sparse, label_smoothing, softcap
     )
-    options = _Options(weight, alpha, normalizer, ignore_index, reduction, label_smoothing)
+    options = _Options(
+        weight, alpha, strength, normalizer, ignore_index, reduction, label_smoothing
+    )
     return _loss(layer, target, options, proposal, sparse)
 
 
@@ -99,7 +103,7 @@ def linear_evaluate(
     classes, likeliest, losses = classes[head.live, 0], torch.zeros_like(head.live), head.vector(0)
     if len(classes):
         with torch.autocast(input.device.type, enabled=False):
-            losses = log_sums(head, likeliest) - target_scores(head, classes)
+            losses = log_sums(head, likeliest=likeliest)[0] - target_scores(head, classes)
     predictions = classes.new_full((target.numel(),), ignored).index_copy_(0, head.live, likeliest)
     accuracy = (likeliest == classes).to(losses).mean()
     return Evaluation(losses.mean(), accuracy, predictions.view(target.shape))
@@ -127,7 +131,8 @@ class LinearPENEXLoss(nn.LinearCrossEntropyLoss):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
         weight: Tensor | None = None,
-        alpha: float = 0.1,
+        alpha: float = 0.0,
+        strength: float = 1.0,
         normalizer: Normalizer = "auto",
         ignore_index: int | None = None,
         reduction: str = "mean",
@@ -137,7 +142,7 @@ class LinearPENEXLoss(nn.LinearCrossEntropyLoss):
         frequencies: Tensor | None = None,
         sparse: bool = False,
     ) -> None:
-        check_options(alpha, normalizer, reduction, label_smoothing)
+        check_options(alpha, normalizer, reduction, label_smoothing, strength)
         check_softcap(softcap)
         check_weights("weight", weight)
         super().__init__(
@@ -151,7 +156,8 @@ class LinearPENEXLoss(nn.LinearCrossEntropyLoss):
             ignore_index=ignore_index,
             label_smoothing=label_smoothing,
         )
-        self.alpha, self.normalizer, self.softcap, self.sparse = alpha, normalizer, softcap, sparse
+        self.alpha, self.strength, self.normalizer = alpha, strength, normalizer
+        self.softcap, self.sparse = softcap, sparse
         self._proposal = _proposal(
             num_classes, num_samples, frequencies, sparse, label_smoothing, softcap
         )
@@ -183,7 +189,7 @@ class LinearPENEXLoss(nn.LinearCrossEntropyLoss):
         return self.linear.weight, self.linear.bias
 
     def extra_repr(self) -> str:
-        return f"alpha={self.alpha}, normalizer={self.normalizer!r}"
+        return f"alpha={self.alpha}, strength={self.strength}, normalizer={self.normalizer!r}"
 
 
 class _Options(NamedTuple):
@@ -191,14 +197,14 @@ class _Options(NamedTuple):
 
     weight: Tensor | None
     alpha: float
+    strength: float
     normalizer: Normalizer
     ignore_index: int | None
     reduction: str
     label_smoothing: float
 
     def rule(self, classes: int) -> Rule:
-        normalizer = self.normalizer if isinstance(self.normalizer, str) else float(self.normalizer)
-        return Rule(float(self.alpha), normalizer, classes, 1, self.reduction)
+        return Rule.of(self.alpha, self.strength, self.normalizer, classes, 1, self.reduction)
 
 
 def _ignored(ignore_index: int | None) -> int:
@@ -259,7 +265,8 @@ def _exact_loss(layer: Layer, target: Tensor, options: _Options) -> Tensor:
         smoothing *= 1 if options.weight is None else options.weight
         mass = own + smoothing.sum() * (target.long() != ignored)
 
-    head = layer.head(mass, 1 + options.alpha)
+    rule = options.rule(len(layer.weight))
+    head = layer.head(mass, 1 + rule.terms()[0].alpha)
     if not len(head.live):
         zero = sum(part[:0].sum(dtype=head.dtype) for part in layer[:3] if part is not None)
         return zero + mass if options.reduction == "none" else zero + mass.sum()
@@ -270,5 +277,4 @@ def _exact_loss(layer: Layer, target: Tensor, options: _Options) -> Tensor:
         torch.is_grad_enabled() and part is not None and part.requires_grad for part in layer[:3]
     )
     with torch.autocast(layer.input.device.type, enabled=False):
-        rule = options.rule(len(layer.weight))
         return FusedLoss.apply(*layer[:3], head, labels, rule, needs, unfused)

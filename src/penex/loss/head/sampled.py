@@ -5,13 +5,14 @@ sample, reweighted, is a small matrix of logits, to which the dense loss applies
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from penex.loss.dense.eager import EagerLoss, can_run_eagerly
-from penex.loss.dense.traced import traced_loss
+from penex.loss.dense.traced import loss_of_terms
 from penex.loss.head.proposal import Proposal
 from penex.loss.rule import Rule
 from penex.loss.targets import Targets, working_dtype
@@ -35,14 +36,17 @@ def sampled_loss(
     if targets.mass is not None:
         hidden = hidden.where(targets.mass != 0, 0)  # padding may hold NaN
     own = targets.classes
-    logits = sampled_logits(hidden, weight, bias, own, proposal, 1 + rule.alpha, sparse)
+    temperatures = [1 + term.alpha for term in rule.terms()]
+    by_term = sampled_logits(hidden, weight, bias, own, proposal, temperatures, sparse)
 
-    targets = targets._replace(classes=torch.zeros_like(targets.classes))
+    ranks = torch.searchsorted(own.flatten().sort().values, own.flatten())
+    targets = targets._replace(classes=torch.zeros_like(own), ranks=ranks)
     # A sample that misses a row's likeliest classes understates its offset. The errors span about
     # `log(classes / samples)`, so their deviation is at most half of that.
     rule = rule._replace(tolerance=1 + math.log(proposal.classes / proposal.num_samples) / 2)
-    eager = can_run_eagerly(logits, *targets)
-    return EagerLoss.apply(logits, targets, rule) if eager else traced_loss(logits, targets, rule)
+    if len(by_term) == 1 and can_run_eagerly(by_term[0], *targets):
+        return EagerLoss.apply(by_term[0], targets, rule)
+    return loss_of_terms(by_term, targets, rule)
 
 
 def sampled_logits(
@@ -51,13 +55,13 @@ def sampled_logits(
     bias: Tensor | None,
     own: Tensor,
     proposal: Proposal,
-    temperature: float,
+    temperatures: Sequence[float],
     sparse: bool,
-) -> Tensor:
+) -> list[Tensor]:
     """Each row's logit for its `own` class (rows, 1), then reweighted logits for drawn classes.
 
-    A row's sum of `exp(logits / temperature)` estimates that over all classes. Its own class is
-    often the largest term, so it is counted exactly, and masked where it is also drawn.
+    At each temperature, a row's sum of `exp(logits / temperature)` estimates that over all classes.
+    Its own class is often the largest, so it is counted exactly, and masked where it is also drawn.
     """
     rows, dtype = len(own), working_dtype(hidden)
     groups = min(rows, math.ceil(rows * _DRAWS_PER_ROW / proposal.num_samples))
@@ -68,7 +72,8 @@ def sampled_logits(
     fetched = F.embedding(used, weight, sparse=True) if sparse else weight.index_select(0, used)
     own_weight, drawn_weight = fetched.split(parts)
     first = (hidden.to(dtype) * own_weight).sum(1, keepdim=True)
-    shifts = -temperature * rates.to(dtype).log()
+    log_rates = rates.to(dtype).log()
+    shifts = -temperatures[0] * log_rates
     if bias is not None:
         own_bias, drawn_bias = bias.gather(0, used, sparse_grad=sparse).split(parts)
         first, shifts = first + own_bias[:, None], shifts + drawn_bias.view_as(drawn)
@@ -79,5 +84,8 @@ def sampled_logits(
     others = products.to(dtype).add_(shifts[:, None])
     # Unseen by autograd, which would mask again a gradient that is 0 there already.
     others.detach().masked_fill_(own.view(groups, -1, 1) == drawn[:, None], -math.inf)
-    others = others.flatten(0, 1)
-    return torch.cat([first, others[:rows] if spare else others], 1)
+    by_temperature = [others] + [
+        others + (temperatures[0] - each) * log_rates[:, None] for each in temperatures[1:]
+    ]
+    flat = (each.flatten(0, 1) for each in by_temperature)
+    return [torch.cat([first, each[:rows] if spare else each], 1) for each in flat]

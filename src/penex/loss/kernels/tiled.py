@@ -6,7 +6,7 @@ live row.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import torch
@@ -122,18 +122,36 @@ def target_scores(head: Head, target: Tensor) -> Tensor:
     return logits.div_(head.temperature)
 
 
-def log_sums(head: Head, likeliest: Tensor | None = None) -> Tensor:
-    """Each row's `logsumexp` of its scores. Writes its top class into `likeliest`, if given."""
-    maxima, sums = head.vector(torch.finfo(head.dtype).min), head.vector(0)
+def log_sums(
+    head: Head, temperatures: Sequence[float] | None = None, likeliest: Tensor | None = None
+) -> list[Tensor]:
+    """Each row's `logsumexp` of its scores, at the head's temperature or at each of several.
+
+    Writes each row's top class into `likeliest`, if given.
+    """
+    factors = [head.temperature / each for each in temperatures or [head.temperature]]
+    maxima, sums = head.vector(torch.finfo(head.dtype).min), [head.vector(0) for _ in factors]
     for rows, classes, _, _, values, _ in tiles(head):
         top = values.amax(1).maximum(maxima[rows])
         if likeliest is not None:  # argmax is slow, and few rows find a new maximum
             risen = (top > maxima[rows]).nonzero().squeeze(1)
             likeliest[rows][risen] = values[risen].argmax(1) + classes.start
-        sums[rows].mul_((maxima[rows] - top).exp2_())
-        sums[rows].add_(values.sub_(top[:, None]).exp2_().sum(1))
+        values.sub_(top[:, None])
+        for total, factor in reversed(list(zip(sums, factors, strict=True))):
+            total[rows].mul_(((maxima[rows] - top) * factor).exp2_())
+            scaled = values if total is sums[0] and factor == 1 else values * factor
+            total[rows].add_(scaled.exp2_().sum(1))
         maxima[rows] = top
-    return maxima * LN2 + sums.log()
+    return [maxima * (LN2 * each) + total.log() for total, each in zip(sums, factors, strict=True)]
+
+
+def weighted_logits(head: Head, weights: Tensor) -> Tensor:
+    """Each row's `logits @ weights`, which without a soft cap needs no logits."""
+    mean = _weighted_classes(head, weights)
+    totals = torch.cat([head.inputs(rows).to(head.dtype) @ mean for rows in head.blocks()[0]])
+    if head.bias is None:
+        return totals
+    return totals + (head.bias.to(head.dtype) * weights).nansum()  # a masked class may weigh 0
 
 
 class Gradients:
@@ -214,6 +232,17 @@ class Gradients:
             if self.weight is not None:
                 self.weight.index_add_(0, target[rows], head.inputs(rows) * values[rows, None])
 
+    def add_outer(self, by_row: Tensor, by_class: Tensor) -> None:
+        """Take `outer(by_row, by_class)` for the gradient of the logits, without a soft cap."""
+        head = self.head
+        if self.input is not None:
+            self.input[: len(by_row)].addr_(by_row, _weighted_classes(head, by_class))
+        if self.weight is not None:
+            parts = [by_row[rows] @ head.inputs(rows).to(head.dtype) for rows in head.blocks()[0]]
+            self.weight.addr_(by_class, torch.stack(parts).sum(0))
+        if self.bias is not None:
+            self.bias.add_(by_class * by_row.sum())
+
     def finish(self) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         head = self.head
         if self.input is not None and len(head.live) < len(head.input):
@@ -238,6 +267,11 @@ def _affine(
     elif shift is not None:
         out.copy_(shift)
     product(out, input, weight.T, beta=bias is not None or shift is not None, alpha=factor)
+
+
+def _weighted_classes(head: Head, weights: Tensor) -> Tensor:
+    parts = [weights[block] @ head.weight[block].to(head.dtype) for block in head.blocks()[1]]
+    return torch.stack(parts).sum(0)
 
 
 def _pop(values: Tensor, columns: Tensor) -> Tensor:

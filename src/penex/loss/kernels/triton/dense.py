@@ -6,7 +6,8 @@ and computes in the dtype of the values that a row has one of.
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -18,6 +19,14 @@ _BLOCK_ELEMENTS = 4096
 _WARPS = 8
 # Where rows, not classes, are adjacent in memory, this many fill whole cache lines.
 _ADJACENT_ROWS = 128
+
+
+class Softmax(NamedTuple):
+    """Stands for `push * exp((logits - shifts) / temperature)`."""
+
+    shifts: Tensor
+    push: Tensor
+    temperature: float
 
 
 def sum_exponentials(
@@ -41,30 +50,34 @@ def sum_exponentials(
 
 def gradient(
     logits: Tensor,
-    maxima: Tensor,
-    push: Tensor,
+    softmaxes: Sequence[Softmax],
     pull: Tensor,
     classes: Tensor,
     dim: int,
-    temperature: float,
     in_place: bool = False,
 ) -> Tensor:
-    """`push * exp((logits - maxima) / temperature)`, less `pull` at each row's class.
+    """The sum of one or two `softmaxes`, less `pull` at each row's class.
 
-    It is rounded once, to the logits' dtype. Rows whose `push` is 0 are not read.
+    It is rounded once, to the logits' dtype. Rows without any push are not read.
     """
     grouped = _grouped(logits, dim)
     result = grouped if in_place else torch.empty_like(grouped)
     row_blocks, class_blocks, options = _blocks(grouped)
-    by_row = (values.contiguous() for values in (maxima, push, pull, classes))
+    first, second = (
+        (shifts.contiguous(), push.contiguous(), _factor(temperature))
+        for shifts, push, temperature in (softmaxes[0], softmaxes[-1])
+    )
     with torch.cuda.device_of(logits):
         _gradient_kernel[(row_blocks * class_blocks,)](
             grouped,
             grouped.stride(),
             result,
             result.stride(),
-            *by_row,
-            _factor(temperature),
+            *first,
+            *second,
+            pull.contiguous(),
+            classes.contiguous(),
+            BOTH=len(softmaxes) > 1,
             **options,
         )
     return result.view(logits.movedim(dim, -1).shape).movedim(-1, dim)
@@ -142,27 +155,38 @@ def _gradient_kernel(
     strides: tl.tuple,
     result: tl.tensor,
     result_strides: tl.tuple,
-    maxima: tl.tensor,
+    shifts: tl.tensor,
     pushes: tl.tensor,
+    factor: tl.float64,
+    second_shifts: tl.tensor,
+    second_pushes: tl.tensor,
+    second_factor: tl.float64,
     pulls: tl.tensor,
     targets: tl.tensor,
-    factor: tl.float64,
     rows: tl.tensor,
     classes: tl.tensor,
+    BOTH: tl.constexpr,
     HEIGHT: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
-    dtype = maxima.dtype.element_ty
+    dtype = shifts.dtype.element_ty
     across = (classes + WIDTH - 1) // WIDTH
     group, row = _rows_of(tl.program_id(0) // across, rows, HEIGHT)
     column = (tl.program_id(0) % across).to(tl.int64) * WIDTH + tl.arange(0, WIDTH)[None, :]
     index, present = group * rows + row, row < rows
     inside = present & (column < classes)
-    top, push = tl.load(maxima + index, present), tl.load(pushes + index, present)
+    shift, push = tl.load(shifts + index, present), tl.load(pushes + index, present)
     pull, target = tl.load(pulls + index, present), tl.load(targets + index, present)
+    live = push != 0
+    if BOTH:
+        second_push = tl.load(second_pushes + index, present)
+        live |= second_push != 0
 
     logits += group * strides[0] + row * strides[1] + column * strides[2]
-    block = tl.load(logits, inside & (push != 0), float("-inf")).to(dtype)
-    block = push * tl.exp2((block - top) * tl.full((), factor, dtype))
+    block = tl.load(logits, inside & live, float("-inf")).to(dtype)
+    total = push * tl.exp2((block - shift) * tl.full((), factor, dtype))
+    if BOTH:
+        shift = tl.load(second_shifts + index, present)
+        total += second_push * tl.exp2((block - shift) * tl.full((), second_factor, dtype))
     result += group * result_strides[0] + row * result_strides[1] + column * result_strides[2]
-    tl.store(result, tl.where(column == target, block - pull, block), inside)
+    tl.store(result, tl.where(column == target, total - pull, total), inside)

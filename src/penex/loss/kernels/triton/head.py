@@ -9,6 +9,7 @@ Logits are rounded to the operands' dtype, as `F.linear`'s are. There is no soft
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from penex.loss.kernels.products import product
 from penex.loss.kernels.tiled import Head
-from penex.loss.kernels.triton.dense import gradient, sum_exponentials
+from penex.loss.kernels.triton.dense import Softmax, gradient, sum_exponentials
 
 # Of a tile, and of a block of the weight.
 _TILE_BYTES = 128 << 20
@@ -26,51 +27,51 @@ _LEAST_CLASSES = 1024
 _ALIGNMENT = 64
 
 
-class Store(NamedTuple):
+class KeptLogits(NamedTuple):
     tiles: list[tuple[slice, Tensor]]  # the classes, and room for their logits
     lost: int  # so many tiles, from the first, do not hold their logits after the forward pass
     of_weight: Tensor | None
 
 
 def sweep_keeping(
-    head: Head, target: Tensor, needs: tuple[bool, ...]
-) -> tuple[Store, Tensor, Tensor]:
-    """The logits that could be kept, each row's log sum, and its target's logit."""
+    head: Head, target: Tensor, temperatures: Sequence[float], needs: tuple[bool, ...]
+) -> tuple[KeptLogits, list[Tensor], Tensor]:
+    """The logits that could be kept, the rows' log sums by temperature, and the targets' logits."""
     store, input = _lay_out(head, needs[1]), head.inputs(slice(None))
-    parts, picked = [], head.vector(0)
+    log_sums, picked = [head.vector(-math.inf) for _ in temperatures], head.vector(0)
     for classes, tile in store.tiles:
         _fill(tile, input, head, classes)
-        parts.append(sum_exponentials(tile, None, 1, head.temperature, head.dtype))
+        for total, temperature in zip(log_sums, temperatures, strict=True):
+            sums, maxima = sum_exponentials(tile, None, 1, temperature, head.dtype)
+            torch.logaddexp(total, sums.log_().add_(maxima, alpha=1 / temperature)[:, 0], out=total)
         columns = (target - classes.start).clamp_(0, tile.shape[1] - 1)
         picked = picked.where(target < classes.start, tile.gather(1, columns[:, None])[:, 0])
-    sums, maxima = (torch.cat(part, 1) for part in zip(*parts, strict=True))
-    return store, (sums.log_() + maxima / head.temperature).logsumexp(1), picked
+    return store, log_sums, picked
 
 
 def kept_gradients(
     head: Head,
-    store: Store | None,
+    store: KeptLogits | None,
     target: Tensor,
-    log_sums: Tensor,
-    push: Tensor,
+    softmaxes: Sequence[Softmax],
     pull: Tensor,
     needs: tuple[bool, ...],
 ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-    """Of the input, the weight and the bias, for `push` on the softmax and `pull` on the target.
+    """Of the input, the weight and the bias, for `softmaxes` less `pull` at the target.
 
     This uses `store` up. Without one, all logits are computed again.
     """
     if store is None:
         store = _lay_out(head, needs[1])
         store = store._replace(lost=len(store.tiles))
-    input, shifts = head.inputs(slice(None)), log_sums * head.temperature
+    input = head.inputs(slice(None))
     of_input = input.new_zeros(input.shape, dtype=head.dtype) if needs[0] else None
-    of_bias = log_sums.new_empty(len(head.weight)) if needs[2] else None
+    of_bias = pull.new_empty(len(head.weight)) if needs[2] else None
     for index, (classes, tile) in reversed(list(enumerate(store.tiles))):
         if index < store.lost:
             _fill(tile, input, head, classes)
         columns = target - classes.start
-        gradient(tile, shifts, push, pull, columns, 1, head.temperature, in_place=True)
+        gradient(tile, softmaxes, pull, columns, 1, in_place=True)
         if of_input is not None:
             product(of_input, tile, head.weight[classes].to(head.operands))
         if store.of_weight is not None:
@@ -83,10 +84,10 @@ def kept_gradients(
     return of_input, store.of_weight, of_bias
 
 
-def _lay_out(head: Head, needs_weight: bool) -> Store:
+def _lay_out(head: Head, needs_weight: bool) -> KeptLogits:
     """Put each tile below its own block of the weight's gradient, which is written from the top.
 
-    Tiles that would fall off the bottom take turns in one spare buffer.
+    The first tiles find no room there. They share one spare buffer, and are computed again.
     """
     rows, (classes, width), itemsize = len(head.live), head.weight.shape, head.operands.itemsize
     longest = min(classes, max(_TILE_BYTES // (itemsize * max(rows, width)), _LEAST_CLASSES))
@@ -100,14 +101,14 @@ def _lay_out(head: Head, needs_weight: bool) -> Store:
         memory, stride = of_weight.view(-1).view(torch.uint8), max(size, block)
         offsets = range((len(starts) - 1) * block - stride, -1, -stride)
         places = [memory[offset : offset + size] for offset in reversed(offsets)]
-    homeless = len(starts) - len(places)
-    places = [head.weight.new_empty(size, dtype=torch.uint8)] * homeless + places
+    unplaced = len(starts) - len(places)
+    places = [head.weight.new_empty(size, dtype=torch.uint8)] * unplaced + places
 
     tiles = []
     for start, place in zip(starts, places, strict=True):
         tile = place.view(head.operands).view(rows, step)[:, : classes - start]
         tiles.append((slice(start, start + step), tile))
-    return Store(tiles, homeless - 1, of_weight)
+    return KeptLogits(tiles, unplaced - 1, of_weight)
 
 
 def _fill(tile: Tensor, input: Tensor, head: Head, classes: slice) -> None:

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from loss import oracle
 from loss.harness import assert_close, differentiate, problem, tensors
 
 from penex import paper
@@ -45,7 +44,7 @@ def test_default_gradient_is_parallel_to_the_published_one(path, normalizer, alp
         c, rho = normalizer, alpha * np.exp(-(1 + alpha) * normalizer)
     _, published = differentiate(lambda f: paper.objective(f, *tensors(target), alpha, rho), f)
     _, gradient = path((1 + alpha) * f, target, alpha=alpha, normalizer=normalizer)
-    assert_close(gradient, published * (oracle.SCALE * np.exp(alpha * c) / alpha))
+    assert_close(gradient, published * (np.exp(alpha * c) / alpha))
 
 
 @pytest.mark.parametrize(
