@@ -24,7 +24,7 @@ from penex.training.validation import History, Trained, Validator
 
 @dataclass(frozen=True, kw_only=True)
 class Linear(Learner):
-    name, title, encoder = "linear", "a linear model", TableEncoder
+    name, title, encoder = "logistic", "a linear model", TableEncoder
 
     def trials(self):
         return [Trial(self.name, {"C": C}) for C in (1e-9, 1.0)]
@@ -55,7 +55,7 @@ def test_another_family_is_tuned_blended_saved_and_loaded(tmp_path, monkeypatch)
     members = [replace(m, vote=m.vote / 2) for f in (linear, networks) for m in f.ensemble.members]
     penex.Model(data.classes, {}, data.schema, Ensemble(members)).save(tmp_path)
 
-    monkeypatch.setitem(families.LEARNERS, "linear", f"{__name__}:Linear")
+    monkeypatch.setitem(families.LEARNERS, "logistic", f"{__name__}:Linear")
     test = data.parts == "test"
     predictions = penex.load(tmp_path).predict(samples.table()[test])
     expected = softmax((linear.logits + networks.logits)[test] / 2, 1)

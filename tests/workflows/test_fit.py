@@ -10,7 +10,7 @@ import torch
 from samples import QUICK
 
 import penex
-from penex.options import Fitting
+from penex.options import Correcting
 from penex.workflows.fit import run_fit
 
 
@@ -92,7 +92,7 @@ def test_finishing_leaves_the_users_files_in_the_work_folder(tmp_path):
         for path in mine if done else ():
             path.write_text("mine")
 
-    run_fit(samples.table(), tmp_path / "model", Fitting(epochs=1, trials=1), 0, drop_files_in)
+    run_fit(samples.table(), tmp_path / "model", Correcting(epochs=1, trials=1), 0, drop_files_in)
     assert set(filter(Path.is_file, work.rglob("*"))) == set(mine)
 
 

@@ -21,7 +21,7 @@ class Encoder(Protocol):
     """Preprocessing that is learned, and so must see a split's training rows alone."""
 
     @classmethod
-    def fit(cls, frame: Any) -> Self: ...
+    def fit(cls, frame: Any, weights: Any = None) -> Self: ...
 
     def transform(self, frame: Any) -> Any: ...
 
@@ -70,6 +70,10 @@ class Learner(ABC):
     def trials(self) -> list[Trial]:
         """Settings for a final model, the most promising first."""
         return [Trial(self.name)]
+
+    def encode(self, encoder: Any, features: Any) -> Any:
+        """A frontend's features as `train` and the `predictor` take them."""
+        return encoder.transform(features)
 
     @abstractmethod
     def train(

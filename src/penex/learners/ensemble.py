@@ -1,6 +1,6 @@
 """The one way to fit an ensemble, for the estimator, `fit` and `compare`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
@@ -11,8 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from penex.data.splits import Split
+from penex.data.tables.encoding import TableEncoder
+from penex.data.tables.numeric import NumericTable
+from penex.data.threads import in_threads
 from penex.errors import InputError
 from penex.learners.base import Encoder, Learner, Predictor
+from penex.learners.frontends import Frontend
 from penex.learners.tasks import Features, Fit, Task, pieces, softmax
 from penex.noise.floor import fit_floor
 from penex.training.examples import Rows, Targets, Weights
@@ -20,6 +24,8 @@ from penex.training.objectives import Trial
 
 # Gives the fits of each task that were finished in time.
 Runner = Callable[[Sequence[Task]], list[list[Fit]]]
+
+_THREADED_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,13 @@ class Member:
 
     def logits(self, features: Features, device: str | None = None) -> NDArray[Any]:
         if self.encoder:
-            is_frame = isinstance(features, pd.DataFrame)
-            features = self.encoder.transform(features if is_frame else pd.DataFrame(features))
+            table = pd.DataFrame(features) if isinstance(features, np.ndarray) else features
+            features = self.learner.encode(self.encoder, table)
         return self.predictor(features, device) / self.temperature
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy makes its own predictor, which may hold a library's memory."""
+        return {name: value for name, value in vars(self).items() if name != "predictor"}
 
 
 @dataclass(frozen=True)
@@ -58,9 +68,24 @@ class Ensemble:
         parts = []
         for rows in pieces(np.arange(len(inputs)), min(each.rows_at_once for each in frontends)):
             features = {each: each.features(inputs, rows, device) for each in frontends}
-            votes = (m.vote * m.logits(features[m.learner.frontend], device) for m in self.members)
-            parts.append(softmax(np.asarray(sum(votes), np.float64)))
+            parts.append(self.vote(features, device))
         return np.concatenate(parts)
+
+    def vote(self, features: Mapping[Frontend, Features], device: str | None = None) -> Any:
+        """`probabilities`, given what each frontend made of the inputs."""
+        tables = {each: NumericTable.of(features[each]) for each in self._table_frontends}
+
+        def logits(member: Member) -> NDArray[Any]:
+            source = tables if isinstance(member.encoder, TableEncoder) else features
+            return member.vote * member.logits(source[member.learner.frontend], device)
+
+        is_large = any(len(table) >= _THREADED_ROWS for table in tables.values())
+        votes = (in_threads if is_large else map)(logits, self.members)
+        return softmax(np.asarray(sum(votes), np.float64))
+
+    @cached_property
+    def _table_frontends(self) -> set[Frontend]:
+        return {m.learner.frontend for m in self.members if isinstance(m.encoder, TableEncoder)}
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ LEARNERS = {
     "conv": "penex.learners.conv:Conv",
     "fine_tuned": "penex.learners.fine_tuned:FineTuned",
     "linear": "penex.learners.linear:Linear",
+    "trees": "penex.learners.trees:Trees",
 }
 FRONTENDS = {each.name: each for each in (Frontend, Pixels, Pretrained)}
 
@@ -27,7 +28,14 @@ FRONTENDS = {each.name: each for each in (Frontend, Pixels, Pretrained)}
 def choose_learners(dataset: "Dataset", options: "Fitting") -> tuple[Network, list[Learner]]:
     """What `fit` chooses among: the network that PENEX trains, and the others."""
     network = choose_learner(dataset.kind, options.model, options.fine_tune)
-    return network, [_family("linear")()] if dataset.kind == "table" else []
+    return network, _for_tables(len(dataset.classes)) if dataset.kind == "table" else []
+
+
+def _for_tables(classes: int) -> list[Learner]:
+    from penex.learners import booster, linear, trees
+
+    boosted = [trees.Trees()] if classes <= trees.MOST_CLASSES and booster.is_available() else []
+    return [*boosted, linear.Linear()]
 
 
 def choose_learner(kind: str, model: str | None = None, fine_tune: bool = False) -> Network:

@@ -13,6 +13,7 @@ from penex.training.examples import Examples, Weights
 from penex.training.objectives import Trial
 from penex.training.validation import History, Trained, Validator
 
+_MOST_DENSE_LEVELS = 100
 _STOPPING = {"maxiter": 30, "ftol": 1e-5}  # each step on the path starts from the last
 
 
@@ -29,6 +30,12 @@ class Linear(Learner):
     @property
     def title(self) -> str:
         return "a linear model"
+
+    def encode(self, encoder: Any, features: Any) -> Any:
+        if not isinstance(encoder, TableEncoder):
+            return super().encode(encoder, features)
+        encoded = encoder.compact(features)
+        return encoded.sparse() if encoded.layout.starts[-1] > _MOST_DENSE_LEVELS else encoded[:]
 
     def train(
         self, examples: Examples, trials: Sequence[Trial], seed: int, context: Context

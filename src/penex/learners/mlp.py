@@ -13,6 +13,8 @@ from penex.learners.frontends import Pretrained
 from penex.learners.network import Network, epochs_for
 from penex.training.examples import Weights
 
+_BATCH_SIZES = {200: 32, 500: 64, 8000: 128, 300_000: 256, np.inf: 1024}  # below so many rows
+
 
 @dataclass(frozen=True, kw_only=True)
 class MLP(Network):
@@ -46,9 +48,12 @@ class MLP(Network):
         return title
 
     def sized(self, rows: int, effort: int = 1) -> Self:
-        batch_size = 32 if rows < 200 else 64 if rows < 500 else 128 if rows < 8000 else 256
-        epochs = effort * epochs_for(rows, 160_000, 12, 40)
+        batch_size = next(size for below, size in _BATCH_SIZES.items() if rows < below)
+        epochs = effort * epochs_for(rows, 160_000, 12 if rows < 300_000 else 8, 40)
         return replace(self, epochs=epochs, batch_size=batch_size)
+
+    def encode(self, encoder: TableEncoder, features: Any) -> Any:
+        return encoder.compact(features)  # one-hot a batch at a time
 
     def build(self, inputs: int, classes: int, members: int) -> Any:
         from penex.training.layers import StackedMLP  # needs torch

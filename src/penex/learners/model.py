@@ -2,21 +2,27 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from penex.data import stream
 from penex.data.dataset import without_quotations
-from penex.data.tables.encoding import Category, TableEncoder
+from penex.data.tables.encoding import TableEncoder
+from penex.data.tables.few_rows import read_few_rows
+from penex.data.tables.numeric import NumericTable
 from penex.errors import InputError
-from penex.learners import saved
+from penex.learners import notebook, saved
 from penex.learners.decision import Decision
 from penex.learners.ensemble import Ensemble
+from penex.learners.frontends import Frontend
+from penex.learners.inspection import Classifier, Inspectable
 from penex.training.devices import choose_device
 
 _PROBABILITIES_AT_ONCE = 4_000_000
@@ -24,8 +30,8 @@ _UNSEEN = "Values under %r, such as %r, were rare or absent in training, and are
 _LOG = logging.getLogger("penex")
 
 
-@dataclass
-class Model:
+@dataclass(repr=False)
+class Model(Inspectable):
     """Made by `penex.fit` or `penex.load`."""
 
     classes: list[str]
@@ -41,12 +47,37 @@ class Model:
         An unreadable file, or a file's empty row or total, keeps its row, with no prediction.
         Options are those of `stream`.
         """
+        if not options and (probabilities := self._of_few_rows(data)) is not None:
+            chosen = self._labels.take(self.decision.choose(probabilities))
+            columns = {
+                "prediction": chosen,
+                **dict(zip(self._header, probabilities.T, strict=True)),
+            }
+            index = data.index if isinstance(data, pd.DataFrame) else None
+            return pd.DataFrame(columns, index, copy=False)
         predictions = pd.concat(self.stream(data, **options), ignore_index=True)
         labels = dict(zip(self.classes, self.schema["labels"], strict=True))
         predictions["prediction"] = predictions["prediction"].map(labels)
         if isinstance(data, pd.DataFrame | pd.Series):
             predictions.index = data.index
         return predictions
+
+    def predict_proba(self, data: Any, **options: Any) -> NDArray[np.float64]:
+        """The probabilities of `predict` as an array, with a column for each of `classes_`."""
+        if options or (probabilities := self._of_few_rows(data)) is None:
+            probabilities = self.predict(data, **options)[self._header].to_numpy()
+        return probabilities[:, self._sorted]
+
+    def predict_labels(self, data: Any, **options: Any) -> NDArray[Any]:
+        return self.predict(data, **options)["prediction"].to_numpy()
+
+    def as_classifier(self) -> Classifier:
+        """For scikit-learn's scorers that take labels from `predict`, such as "f1"."""
+        return Classifier(self)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        return self._labels.to_numpy()[self._sorted]
 
     def stream(
         self, data: Any, *, id: str | None = None, device: str | None = None, **notation: Any
@@ -57,12 +88,10 @@ class Model:
         `decimal`, `date_order`, `header`, `sheet` and `images` settle a file that is ambiguous.
         """
         choose_device(device, prefer_gpu=False)  # refuses one that is not there
-        warned: set[str] = set()
+        warned: set[Hashable] = set()
         for batch in stream(data, self.schema, id=id, **notation):
-            for name, value in self._unseen(batch.inputs) if self.schema["kind"] == "table" else ():
-                if name not in warned:
-                    warned.add(name)
-                    _LOG.warning(_UNSEEN, name, value)
+            if self.schema["kind"] == "table":
+                self._name_unseen(NumericTable.of(batch.inputs.select_dtypes("category")), warned)
             for note in batch.notes:
                 if note not in warned:
                     warned.add(note)
@@ -100,21 +129,54 @@ class Model:
         facts["decision"] = asdict(self.decision)
         saved.write(Path(folder).expanduser(), facts, self.ensemble)
 
-    def _unseen(self, frame: pd.DataFrame) -> Iterator[tuple[str, str]]:
-        """Each column with a category that no member knows, and the first such one."""
-        encoders = [m.encoder for m in self.ensemble.members if isinstance(m.encoder, TableEncoder)]
-        for name, column in frame.select_dtypes("category").items():
-            values = column.drop_duplicates()
-            encodings = (encoder.columns[name] for encoder in encoders)
-            unseen = [each.unseen(values) for each in encodings if isinstance(each, Category)]
-            if unseen and (strange := values[np.all(unseen, axis=0)]).size:
-                yield name, strange.iloc[0]
+    def __repr__(self) -> str:
+        return notebook.as_text(self.classes, self.about)
+
+    def _repr_html_(self) -> str:
+        return notebook.as_html(self.classes, self.about, self.schema)
+
+    @cached_property
+    def _labels(self) -> Any:
+        return pd.Series(self.schema["labels"]).array
+
+    @cached_property
+    def _sorted(self) -> NDArray[np.intp]:
+        return self._labels.to_numpy().argsort()
+
+    @cached_property
+    def _header(self) -> list[str]:
+        return [f"p_{name}" for name in self.classes]
+
+    @cached_property
+    def _table_encoders(self) -> list[TableEncoder]:
+        """Those of the members that read a table's own columns."""
+        plain = (m.encoder for m in self.ensemble.members if m.learner.frontend == Frontend())
+        return [encoder for encoder in plain if isinstance(encoder, TableEncoder)]
+
+    def _of_few_rows(self, data: Any) -> NDArray[np.float64] | None:
+        """The probabilities, if the short cut applies."""
+        if len(self._table_encoders) < len(self.ensemble.members):
+            return None
+        if (table := read_few_rows(data, self.schema)) is None:
+            return None
+        self._name_unseen(table, set())
+        return self.ensemble.vote({Frontend(): table})
+
+    def _name_unseen(self, table: NumericTable, warned: set[Hashable]) -> None:
+        """Warn of the first value in each column that no member knows."""
+        unseen = set(table.levels if self._table_encoders else ())
+        for encoder in self._table_encoders:
+            unseen = unseen and unseen & encoder.unknown(table)
+        for name, value in table.levels:
+            if (name, value) in unseen and name not in warned:
+                warned.add(name)
+                _LOG.warning(_UNSEEN, name, value)
 
     def _predictions(self, inputs: Any, skipped: np.ndarray, device: str | None) -> pd.DataFrame:
         probabilities = self.probabilities(inputs, device)
         chosen = self.decision.choose(probabilities)
         probabilities[skipped], chosen[skipped] = np.nan, -1
-        frame = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in self.classes])
+        frame = pd.DataFrame(probabilities, columns=self._header)
         frame.insert(0, "prediction", pd.array(self.classes, "str").take(chosen, allow_fill=True))
         return frame
 

@@ -1,9 +1,8 @@
 """Boosted trees, to show in a comparison where the networks stand on a table.
 
-They get the same features and rows, and the same early stopping and calibration, but no search.
+They get the same rows, and the same early stopping and calibration, but no search.
 """
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -15,30 +14,33 @@ from threadpoolctl import threadpool_limits
 
 from penex.data.tables.encoding import TableEncoder
 from penex.learners.base import Context, Learner, Predictor
+from penex.learners.booster import is_available
+from penex.learners.trees import Trees
 from penex.training.examples import Examples, Weights
 from penex.training.objectives import Trial
 from penex.training.validation import History, Trained, Validator
 
-MOST_CLASSES = 100  # their time grows with the classes: hours for thousands
 _CHECK_EVERY = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Boosted(Learner):
-    """A scikit-learn estimator with `staged_predict_proba`. It is never saved."""
+class AdaBoost(Learner):
+    """scikit-learn's. It is never saved."""
 
     rounds: int = 100
 
+    name, title = "adaboost", "AdaBoost"
     encoder = TableEncoder
-
-    @abstractmethod
-    def estimator(self, classes: int) -> Any: ...
 
     def train(
         self, examples: Examples, trials: Sequence[Trial], seed: int, context: Context
     ) -> list[Trained]:
+        from sklearn.ensemble import AdaBoostClassifier
+        from sklearn.tree import DecisionTreeClassifier
+
         classes, x = examples.targets.classes, examples.features
-        model = self.estimator(classes).set_params(random_state=seed)
+        tree = DecisionTreeClassifier(max_leaf_nodes=max(16, 8 * classes), max_features="sqrt")
+        model = AdaBoostClassifier(tree, n_estimators=self.rounds, random_state=seed)
         validator, history = Validator(examples, np.random.default_rng(seed)), History()
         with threadpool_limits(1):
             try:
@@ -59,27 +61,13 @@ class _Boosted(Learner):
         return predict
 
 
-class AdaBoost(_Boosted):
-    name, title = "adaboost", "AdaBoost"
-
-    def estimator(self, classes: int) -> Any:
-        from sklearn.ensemble import AdaBoostClassifier
-        from sklearn.tree import DecisionTreeClassifier
-
-        tree = DecisionTreeClassifier(max_leaf_nodes=max(16, 8 * classes), max_features="sqrt")
-        return AdaBoostClassifier(tree, n_estimators=self.rounds)
-
-
-class GradientBoosting(_Boosted):
+class GradientBoosting(Trees):
     name, title = "gradient_boosting", "Gradient boosting"
 
-    def estimator(self, classes: int) -> Any:
-        from sklearn.ensemble import HistGradientBoostingClassifier
 
-        return HistGradientBoostingClassifier(max_iter=self.rounds, early_stopping=False)
-
-
-REFERENCES = AdaBoost(), GradientBoosting()
+def references(rows: int) -> list[Learner]:
+    """For this many training rows."""
+    return [AdaBoost(), GradientBoosting().sized(rows)] if is_available() else [AdaBoost()]
 
 
 def _stages(model: Any, classes: int, features: NDArray[Any]) -> Iterator[NDArray[np.float32]]:

@@ -97,8 +97,9 @@ class Task:
         ends = np.cumsum([len(split.train), len(split.validation)])
         train, validation, test = np.split(np.arange(len(rows)), ends)
         frame = pd.DataFrame(features.take(rows, 0))
-        encoder = self.learner.encoder.fit(frame.iloc[: len(train)])
-        labelled = encoder.transform(frame), split.labels[rows], self.targets.take(rows)
+        weights = self.targets.take(split.train).weights
+        encoder = self.learner.encoder.fit(frame.iloc[: len(train)], weights)
+        labelled = self.learner.encode(encoder, frame), split.labels[rows], self.targets.take(rows)
         return encoder, Examples(*labelled, train, validation), test
 
     def _add_floor(

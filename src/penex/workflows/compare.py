@@ -20,7 +20,8 @@ from penex.errors import InputError
 from penex.learners import model as models
 from penex.learners.base import Learner
 from penex.learners.families import choose_learner
-from penex.learners.references import MOST_CLASSES, REFERENCES
+from penex.learners.references import references
+from penex.learners.trees import MOST_CLASSES
 from penex.options import Comparing
 from penex.report import render
 from penex.runs.budget import Budget, Clock
@@ -108,7 +109,7 @@ def _measure(
     altered = options.train_size or options.label_noise
     members = [] if altered else member_splits(dataset, learner.fit_members, options.seed)
     is_table, few_classes = dataset.kind == "table", len(dataset.classes) <= MOST_CLASSES
-    references = REFERENCES if is_table and few_classes else ()
+    others = references(len(splits[0].train)) if is_table and few_classes else []
     own_test = dataset.parts is not None and "test" in dataset.parts
     noisy_test = not (options.label_noise or own_test)
 
@@ -125,7 +126,7 @@ def _measure(
         best = best_method(evaluations := finals.evaluations(noisy_test), COMPARED)
         usual = mode(fit.trial for fit in finals.chosen(best))
         saved = _save_model(run, learner, usual, members, options) if members else None
-        trees = {each: run_reference(run, each, finals.splits, noisy_test) for each in references}
+        trees = {each: run_reference(run, each, finals.splits, noisy_test) for each in others}
 
     each_loss = sum(fit.trial.method == best and fit.split.fold == 0 for fit in tried)
     spent = Budget(budget.epochs, each_loss, len(finals.splits))

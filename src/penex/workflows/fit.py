@@ -28,6 +28,8 @@ from penex.training.objectives import Trial
 from penex.workflows import correcting, notes
 from penex.workflows.assess import assessed, positive_class, save_with_report
 
+_TABLE_TRIALS = 2
+
 
 def fit(data: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Model:
     """Train a PENEX network and other learners, and blend them. Save it in `out`, if given.
@@ -65,8 +67,10 @@ def _fit(
         store.borrow(correcting.earlier_audits(out or work, options))
         learner, others = choose_learners(dataset, options)
         splits = member_splits(dataset, learner.fit_members, options.seed)
-        learner = learner.sized(len(splits[0].train), effort=2)
-        epochs, trials = options.epochs or learner.epochs, options.trials or learner.fit_trials
+        # Beside a table's trees, a longer search of networks gains next to nothing.
+        effort, usual = (1, _TABLE_TRIALS) if dataset.kind == "table" else (2, learner.fit_trials)
+        learner = learner.sized(len(splits[0].train), effort)
+        epochs, trials = options.epochs or learner.epochs, options.trials or usual
         with open_run(store, dataset, options, clock, progress) as run:
             targets, splits, remarks = correcting.corrected(run, learner, options, checks, splits)
             wished = Budget(epochs, trials, len(splits))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import RobustScaler
 
 from penex.data import load
-from penex.data.tables.encoding import MOST_LEVELS, TableEncoder
+from penex.data.tables.encoding import TableEncoder
 
 
 def encode(training, new):
@@ -39,7 +39,7 @@ def test_categories():
     features = encode(training, pd.Categorical(["RED", "7.0", None, "only in test rows"]))
     assert features.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
     many = pd.Categorical([f"level {n}" for n in range(500)] * 3)
-    assert encode(many, many).shape == (1500, MOST_LEVELS)
+    assert encode(many, many).shape == (1500, 500)
 
 
 def test_dates_have_a_trend_and_cycles():
@@ -85,4 +85,4 @@ def test_compact_features_are_the_same_and_small(frame):
     np.testing.assert_array_equal(compact[np.array([4, 0, 4])], dense[[4, 0, 4]])
     towns = pd.get_dummies(inputs["town"])[encoder.columns["town"].levels]
     np.testing.assert_array_equal(dense[:, -6:-3], towns)
-    assert (compact.shape, compact.ones.shape) == (dense.shape, (60, 2))
+    assert (compact.shape, compact.slots.shape) == (dense.shape, (60, 2))

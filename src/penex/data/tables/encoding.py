@@ -1,27 +1,30 @@
-"""From a typed table to the numbers that a network takes."""
+"""From a typed table to the numbers that a learner takes."""
 
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from penex.data.tables.cells import spread
-from penex.data.tables.spellings import match
+from penex.data.tables.encoded import Encoded, Layout
+from penex.data.tables.numeric import Level, NumericTable, as_numbers, factorized, loosened
 
 Floats = NDArray[np.float64]
-MOST_LEVELS = 100
+MOST_LEVELS = 20_000
 FEWEST_OF_A_LEVEL = 3  # a rarer value teaches little, and may identify a person in a saved model
 FITTED_ROWS = 100_000  # enough to place quartiles
-BOUND = 3.0
 CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # in days
+_CELLS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
 class Number:
-    """Scaled by median and quartiles, then squeezed smoothly into (-3, 3), as in RealMLP."""
+    """Scaled by its median and quartiles."""
 
     centre: float
     scale: float
@@ -29,56 +32,30 @@ class Number:
 
     @classmethod
     def fit(cls, column: pd.Series) -> Self:
-        known = column.dropna().to_numpy(float)
-        sample = known[spread(len(known), FITTED_ROWS)] if len(known) else np.zeros(1)
+        values = as_numbers(column)
+        sample = values[~np.isnan(values)]
+        flag_missing = len(sample) < len(values)
+        if len(sample) > FITTED_ROWS:
+            sample = sample[spread(len(sample), FITTED_ROWS)]
+        sample = sample if len(sample) else np.zeros(1)
         low, centre, high = np.quantile(sample, [0.25, 0.5, 0.75]).tolist()
         # A mostly constant column has no spread between its quartiles.
-        return cls(centre, high - low or float(np.std(sample)) or 1.0, len(known) < len(column))
-
-    @property
-    def width(self) -> int:
-        return 1 + self.flag_missing
-
-    def write(self, column: pd.Series, out: NDArray[np.float32]) -> None:
-        values = column.to_numpy(float)
-        missing = np.isnan(values)
-        with np.errstate(over="ignore"):
-            scaled = ((values - self.centre) / self.scale).clip(-1e6, 1e6).astype(np.float32)
-        scaled[missing] = 0
-        out[0] = scaled / np.sqrt(1 + np.square(scaled / BOUND))
-        out[1:] = missing
+        return cls(centre, high - low or float(np.std(sample)) or 1.0, flag_missing)
 
 
 @dataclass(frozen=True)
 class Category:
-    """One-hot in the commonest levels. Rare and unseen levels are all zeros."""
-
-    levels: list[str]
+    levels: list[str]  # the commonest first
     flag_missing: bool
 
     @classmethod
     def fit(cls, column: pd.Series, weights: Floats | None = None) -> Self:
-        column = column.astype("category")
-        codes, names = column.cat.codes.to_numpy(np.int64) + 1, column.cat.categories.astype(str)
+        codes, values = factorized(column)
         copies = None if weights is None else np.maximum(weights, 1)
-        counts = pd.Series(np.bincount(codes, copies, len(names) + 1)[1:], names).sort_index()
-        common = counts[counts >= FEWEST_OF_A_LEVEL].sort_values(ascending=False, kind="stable")
-        return cls(common.index[:MOST_LEVELS].tolist(), common.empty or not codes.all())
-
-    @property
-    def width(self) -> int:
-        return len(self.levels) + self.flag_missing
-
-    def unseen(self, column: pd.Series) -> NDArray[np.bool_]:
-        """Values that training lacked or had too seldom, as when "male" is now written "M"."""
-        return self.slots(column) < 0
-
-    def slots(self, column: pd.Series) -> NDArray[np.int32]:
-        """Each value's place among the levels: -1 for none, and after them if it is missing."""
-        column = column.astype("category")
-        names = pa.array(column.cat.categories.astype(str), pa.string())
-        known = np.append(match(names, self.levels), len(self.levels)).astype(np.int32)
-        return known[column.cat.codes]
+        missing, *counts = np.bincount(codes + 1, copies, len(values) + 1).tolist()
+        pairs = zip(counts, values, strict=True)
+        common = sorted((-count, value) for count, value in pairs if count >= FEWEST_OF_A_LEVEL)
+        return cls([value for _, value in common[:MOST_LEVELS]], bool(missing) or not common)
 
 
 @dataclass(frozen=True)
@@ -90,55 +67,20 @@ class Date:
 
     @classmethod
     def fit(cls, column: pd.Series) -> Self:
-        days = _days(column)
+        days = pd.Series(as_numbers(column))
         span = days.max() - days.min()
         cycles = [name for name, n in CYCLES.items() if span >= n and (days % n).nunique() > 1]
         return cls(Number.fit(days), cycles)
-
-    @property
-    def width(self) -> int:
-        return 2 * len(self.cycles) + self.trend.width
-
-    def write(self, column: pd.Series, out: NDArray[np.float32]) -> None:
-        days = _days(column)
-        for position, cycle in enumerate(self.cycles):
-            phase = (days.to_numpy() / CYCLES[cycle] % 1 * 2 * np.pi).astype(np.float32)
-            out[2 * position : 2 * position + 2] = np.nan_to_num([np.sin(phase), np.cos(phase)])
-        self.trend.write(days, out[2 * len(self.cycles) :])
 
 
 Encoding = Number | Category | Date
 
 
 @dataclass(frozen=True)
-class Encoded:
-    """Features that are spelled out only for the rows asked for: one-hot columns are large."""
-
-    numbers: NDArray[np.float32]  # (rows, features from numbers and dates)
-    places: NDArray[np.int64]  # of those features among all
-    ones: NDArray[np.int32]  # (rows, categories): the feature that is 1, or -1 for none
-    width: int
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self), self.width
-
-    def __getitem__(self, rows: Any) -> NDArray[np.float32]:
-        numbers, ones = self.numbers[rows], self.ones[rows]
-        if len(self.places) == self.width:
-            return numbers
-        features = np.zeros((len(numbers), self.width), np.float32)
-        features[:, self.places] = numbers
-        features[np.nonzero(known := ones >= 0)[0], ones[known]] = 1
-        return features
-
-
-@dataclass(frozen=True)
 class TableEncoder:
-    columns: dict[str, Encoding]
+    """Each step handles all the columns at once, so that a single row takes microseconds."""
+
+    columns: dict[Hashable, Encoding]
 
     @classmethod
     def fit(cls, frame: pd.DataFrame, weights: Floats | None = None) -> Self:
@@ -152,36 +94,32 @@ class TableEncoder:
                 return Category.fit(column, weights)
             return (Date if column.dtype.kind == "M" else Number).fit(column)
 
-        return cls(
-            {name: encoding(column) for name, column in frame.items() if column.dtype != "str"}
-        )
+        return cls({name: encoding(each) for name, each in frame.items() if each.dtype != "str"})
 
     @property
     def width(self) -> int:
-        return sum(encoding.width for encoding in self.columns.values())
+        return self._layout.width
 
-    def transform(self, frame: pd.DataFrame) -> NDArray[np.float32]:
+    def transform(self, table: pd.DataFrame | NumericTable) -> NDArray[np.float32]:
         """Finite features of shape (rows, width)."""
-        return self.compact(frame)[:]
+        return self.compact(table)[:]
 
-    def compact(self, frame: pd.DataFrame) -> Encoded:
-        """`transform`, in four bytes for each category of each row."""
-        widths = [each.width for each in self.columns.values() if not isinstance(each, Category)]
-        numbers = np.empty((sum(widths), len(frame)), np.float32)
-        ones = np.empty((len(self.columns) - len(widths), len(frame)), np.int32)
-        places: list[int] = []
-        start, unwritten = 0, iter(ones)
-        for name, each in self.columns.items():
-            if isinstance(each, Category):
-                slots = each.slots(frame[name])
-                next(unwritten)[:] = np.where(
-                    (slots < 0) | (slots >= each.width), -1, start + slots
-                )
-            else:
-                each.write(frame[name], numbers[len(places) : len(places) + each.width])
-                places += range(start, start + each.width)
-            start += each.width
-        return Encoded(numbers.T.copy(), np.array(places, np.int64), ones.T.copy(), start)
+    def compact(self, table: pd.DataFrame | NumericTable) -> Encoded:
+        size = _CELLS_AT_ONCE // (len(self.columns) + 1) + 1
+        if isinstance(table, NumericTable) or len(table) <= size:
+            numeric = NumericTable.of(table)
+            return Encoded(self._numbers(numeric), self._slots(numeric), self._layout)
+        parts = [self.compact(table.iloc[n : n + size]) for n in range(0, len(table), size)]
+        numbers, slots = zip(*((each.numbers, each.slots) for each in parts), strict=True)
+        return Encoded(np.concatenate(numbers), np.concatenate(slots), self._layout)
+
+    def unknown(self, table: NumericTable) -> set[Level]:
+        """Values that training lacked or hardly saw, as when "male" is now written "M"."""
+        return {
+            level
+            for level, slot in zip(table.levels, self._level_slots(table), strict=True)
+            if slot < 0 and level[1] is not None and level[0] in self.columns
+        }
 
     def to_json(self) -> dict[str, Any]:
         # A list, because the order matters and a writer of JSON may sort keys.
@@ -191,12 +129,109 @@ class TableEncoder:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         return cls({column["name"]: _restore(**column) for column in saved["columns"]})
 
+    def _numbers(self, table: NumericTable) -> NDArray[np.float32]:
+        names, centres, scales = self._scaling
+        values = _in_order(table.numbers, table.names, names)
+        with np.errstate(over="ignore"):
+            scaled = ((values - centres) / scales).clip(-1e6, 1e6).astype(np.float32, order="C")
+        dates, periods = self._cycles
+        if not periods:
+            return scaled
+        phases = (values[:, dates] / periods % 1 * 2 * np.pi).astype(np.float32)
+        return np.hstack([scaled, np.sin(phases), np.cos(phases)])
+
+    def _slots(self, table: NumericTable) -> NDArray[np.int32]:
+        codes = _in_order(table.codes, table.categories, self._category_names)
+        return np.array(self._level_slots(table), np.int32).take(codes)
+
+    def _level_slots(self, table: NumericTable) -> list[int]:
+        """Each level's place in its column: -1 if it is unknown, and the last if it is missing."""
+        slots = [self._exact.get(level) for level in table.levels]
+        if None not in slots:
+            return slots  # type: ignore[return-value]
+        both = zip(slots, table.loose_levels, strict=True)
+        return [self._loose.get(key, -1) if slot is None else slot for slot, key in both]
+
+    @cached_property
+    def _exact(self) -> dict[Level, int]:
+        slots: dict[Level, int] = {}
+        for name, each in self.columns.items():
+            if isinstance(each, Category):
+                slots |= {(name, level): slot for slot, level in enumerate(each.levels)}
+                slots[name, None] = len(each.levels) if each.flag_missing else -1
+        return slots
+
+    @cached_property
+    def _loose(self) -> dict[Level, int]:
+        """Another case or way of writing a number is forgiven, if only one level can be meant."""
+        counts = Counter(keys := loosened(list(self._exact)))
+        return {
+            key: n for key, n in zip(keys, self._exact.values(), strict=True) if counts[key] == 1
+        }
+
+    @cached_property
+    def _category_names(self) -> list[Hashable]:
+        return [name for name, each in self.columns.items() if isinstance(each, Category)]
+
+    @cached_property
+    def _scaling(self) -> tuple[list[Hashable], Floats, Floats]:
+        numbers = {
+            name: each.trend if isinstance(each, Date) else each
+            for name, each in self.columns.items()
+            if not isinstance(each, Category)
+        }
+        centres, scales = np.reshape([(n.centre, n.scale) for n in numbers.values()], (-1, 2)).T
+        return list(numbers), centres, scales
+
+    @cached_property
+    def _cycles(self) -> tuple[list[int], list[float]]:
+        """Each cycle's place among the numbers, and its period."""
+        encodings = enumerate(self.columns[name] for name in self._scaling[0])
+        pairs = [(n, CYCLES[c]) for n, e in encodings if isinstance(e, Date) for c in e.cycles]
+        return [place for place, _ in pairs], [period for _, period in pairs]
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return _lay_out(self.columns.values())
+
+
+def _lay_out(encodings: Iterable[Encoding]) -> Layout:
+    """Saved networks depend on this order: column by column, a date's cycles before its trend."""
+    encodings = list(encodings)
+    many = sum(isinstance(each, Category) and len(each.levels) > 100 for each in encodings)
+    most_one_hot = max(100, 1000 // max(many, 1))
+    scaled: list[int] = []
+    sines, flagged, flags, one_hot, width = [], [], [], [], 0
+    for each in encodings:
+        if isinstance(each, Category):
+            shown = min(len(each.levels), most_one_hot)
+            places = np.full(len(each.levels) + each.flag_missing, -1)
+            places[:shown], places[len(each.levels) :] = width + np.arange(shown), width + shown
+            one_hot.append(places)
+            width += shown + each.flag_missing
+            continue
+        if isinstance(each, Date):
+            sines += list(range(width, width := width + 2 * len(each.cycles), 2))
+            each = each.trend
+        if each.flag_missing:
+            flagged.append(len(scaled))
+            flags.append(width + 1)
+        scaled.append(width)
+        width += 1 + each.flag_missing
+    numbers = [*scaled, *sines, *(place + 1 for place in sines), *flags]
+    return Layout(width, len(scaled), flagged, np.array(numbers, int), one_hot)
+
+
+def _in_order(
+    values: NDArray[Any], names: Sequence[Hashable], wanted: Sequence[Hashable]
+) -> NDArray[Any]:
+    if names == wanted:
+        return values
+    places = {name: place for place, name in enumerate(names)}
+    return values[:, [places[name] for name in wanted]]
+
 
 def _restore(name: str, **fields: Any) -> Encoding:
     if "trend" in fields:
         return Date(Number(**fields["trend"]), fields["cycles"])
     return Category(**fields) if "levels" in fields else Number(**fields)
-
-
-def _days(column: pd.Series) -> pd.Series:
-    return (column - pd.Timestamp(0, unit="s")) / pd.Timedelta(days=1)

@@ -36,6 +36,7 @@ class Sheet:
     notation: Notation
     path: Path | None = None
     continued: bool = False  # earlier rows have been read, and their notation must hold
+    to_predict: bool = False
     remarks: dict[str, str] = field(default_factory=dict)  # column: a note on how it was read
 
     def about(self, key: str) -> str:
@@ -135,7 +136,9 @@ class Sheet:
             self.refuse(pc.not_equal(parsed, parse(strings, other)), column, advice)
         if parsed.null_count > strings.null_count:
             unlike = parse(pc.if_else(parsed.is_null(), strings, None), other).is_valid()
-            self.refuse(unlike, column, f"unlike the others; write all alike, or check `{option}`.")
+            if not self._forgives(pc.sum(unlike).as_py()):
+                advice = f"unlike the others; write all alike, or check `{option}`."
+                self.refuse(unlike, column, advice)
         return parsed
 
     def _checked(self, column: str, strings: Cells, parsed: Cells, what: str) -> Cells:
@@ -143,7 +146,7 @@ class Sheet:
         count, read = parsed.null_count - strings.null_count, len(parsed) - parsed.null_count
         if count:
             unread = pc.and_(strings.is_valid(), parsed.is_null())
-            if count >= read or count > max(2, read / 10):
+            if (count >= read or count > max(2, read / 10)) and not self._forgives(count):
                 remedy = "write it so, or train with the column in `categories` or `drop`"
                 self.refuse(unread, column, f"which is not {what}; {remedy}.")
             self.remarks[column] = Quotation(
@@ -152,6 +155,10 @@ class Sheet:
                 f"the first in row {self.rows[pc.index(unread, True).as_py()]}."
             )
         return parsed
+
+    def _forgives(self, bad_cells: int) -> bool:
+        """One bad cell in a column does not cost the other rows their predictions."""
+        return self.to_predict and bad_cells == 1 < len(self.rows)
 
     def refuse(self, faulty: Cells, column: str, complaint: str) -> None:
         if (first := pc.index(faulty, True).as_py()) >= 0:

@@ -54,7 +54,7 @@ def stream_table(
         total = any(needed[c] in marked for c, kind in kinds.items() if kind != "category")
         if total:  # its word stands among numbers or dates
             table = table.take([*range(len(table) - 1), None])
-        sheet = replace(sheet, table=table)
+        sheet = replace(sheet, table=table, to_predict=True)
         ids = sheet.typed(id, "text").fill_null("").to_pylist() if id else None
         if schema["kind"] == "images":
             yield from _images(sheet, next(iter(kinds)), finder, schema, ids)

@@ -1,0 +1,75 @@
+"""A short cut for a few rows of plain values, which a service predicts one request at a time.
+
+It gives what `stream` would, in a twentieth of the time, and leaves anything in doubt to that.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from penex.data.tables.numeric import Level, NumericTable
+
+MOST_ROWS = 32
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d)?")
+_EPOCH = datetime(1970, 1, 1)
+
+
+def read_few_rows(source: Any, schema: Mapping[str, Any]) -> NumericTable | None:
+    """For a DataFrame or a list of dicts that has the model's columns by their exact names."""
+    kinds, units = schema["columns"], schema.get("units", {})
+    if not isinstance(source, pd.DataFrame | list) or not 0 < len(source) <= MOST_ROWS:
+        return None
+    if isinstance(source, pd.DataFrame):
+        if not source.columns.is_unique:
+            return None
+        header = source.columns.tolist()
+        source = [dict(zip(header, row, strict=True)) for row in source.to_numpy(object).tolist()]
+    if "%" in units.values() or not all(isinstance(row, dict) for row in source):
+        return None
+    categories = [name for name, kind in kinds.items() if kind == "category"]
+    names = [name for name, kind in kinds.items() if kind != "category"]
+    try:
+        numbers = np.array([[_READ[kinds[name]](row[name]) for name in names] for row in source])
+        levels: list[Level] = [(n, _category(row[n])) for row in source for n in categories]
+    except (KeyError, ValueError, OverflowError):
+        return None
+    codes = np.arange(len(levels)).reshape(len(source), len(categories))
+    return NumericTable(names, numbers, categories, codes, levels)
+
+
+def _number(cell: Any) -> float:
+    if type(cell) is float or isinstance(cell, int | np.integer | np.floating):
+        return float(cell) if math.isfinite(cell) else math.nan
+    return _missing(cell)
+
+
+def _days(cell: Any) -> float:
+    if type(cell) is str and _ISO_DATE.fullmatch(cell):
+        cell = datetime.fromisoformat(cell)
+    if isinstance(cell, datetime) and cell is not pd.NaT and cell.tzinfo is None:
+        return (cell - _EPOCH).total_seconds() / 86_400
+    return _missing(cell)
+
+
+def _category(cell: Any) -> str | None:
+    if type(cell) is str and cell and cell.isprintable() and cell == cell.strip():
+        return normalize("NFC", cell)
+    if type(cell) in (int, bool):
+        return str(cell)
+    _missing(cell)
+    return None
+
+
+def _missing(cell: Any) -> float:
+    if cell is None or cell is pd.NA or cell is pd.NaT or (type(cell) is float and cell != cell):
+        return math.nan
+    raise ValueError
+
+
+_READ = {"number": _number, "date": _days}
