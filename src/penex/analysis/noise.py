@@ -14,6 +14,7 @@ from penex.noise.corrector import can_teach
 
 TRUSTED_TEST = "Scores take the test labels as right; wrong ones would inflate the log loss."
 _CONFUSIONS = 12
+_HARDLY_BETTER = 0.9  # a model's errors, as a share of those of guessing
 
 
 def floor_note(share: float, stated: bool) -> str:
@@ -71,6 +72,7 @@ def findings(
         "corrected": corrected,
         "unsure": len(checks.unsure),
         "agreement": float((predicted == labels).mean()),
+        "guessing": float(sizes.max() / len(labels)),
         **{name: rate and rate._asdict() for name, rate in rates.items()},
         "confusions": [
             {
@@ -122,7 +124,13 @@ def sentences(found: Mapping[str, Any]) -> list[str]:
     )
     if rate := found["true_accuracy"]:
         model += f"; its true accuracy is {percent(rate['estimate'])} ({_interval(rate)})"
-    return [*said, f"{model}."]
+    said.append(f"{model}.")
+    if 1 - found["agreement"] > _HARDLY_BETTER * (1 - found["guessing"]):
+        said.append(
+            f"Always giving the commonest label would agree with {percent(found['guessing'])}, "
+            "so this model is a weak judge of them."
+        )
+    return said
 
 
 def percent(share: float) -> str:

@@ -121,6 +121,7 @@ def audit(summary: Mapping[str, Any], out: Path) -> None:
         lines.append(f"Model:   {summary['commands']['fit_now']}")
     if rows := summary["to_check"]:
         lines.append(f"Check:   {rows:,} rows, in {out / 'review.html'} or to-check.csv")
+        lines.append(f"Save as: {out / summary['saved_as']}")
         lines.append(f"Then:    {summary['commands']['audit']}")
     console.print("\n".join([*lines, *summary["notes"]]), soft_wrap=True)
 

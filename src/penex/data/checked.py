@@ -90,9 +90,12 @@ def checking_table(dataset: Dataset, rows: Indices, id: str | None) -> pd.DataFr
 
 
 def content(dataset: Dataset, rows: Indices) -> pd.DataFrame:
-    """What a person reads to tell these rows' classes, as strings. Images have no columns."""
+    """What a person reads to tell these rows' classes, as strings."""
     if dataset.kind == "images":
-        return pd.DataFrame(index=range(len(rows)))
+        paths = getattr(dataset.inputs, "paths", None)
+        if paths is None or "file" in dataset.origin.rows:
+            return pd.DataFrame(index=range(len(rows)))
+        return pd.DataFrame({"image": [Path(paths[row]).name for row in rows]}, dtype="str")
     if dataset.kind == "text":
         cells = pd.DataFrame({"text": dataset.inputs[rows]})
     else:
@@ -188,7 +191,9 @@ def _find(way: str, cells: pd.Series, parts: pd.Series | None, origin: pd.DataFr
     """Positions in `origin`, or -1 where there is none or more than one."""
     keys: Any = origin[way]
     if way == "row":  # a spreadsheet may write 1234 as 1234.0 or 1,234
-        digits = cells.str.replace(r"[.,]0{1,2}$|[\s\xa0\u202f,.'](?=\d{3}(\D|$))", "", regex=True)
+        digits = cells.str.normalize("NFKC").str.replace(
+            r"[.,]0{1,2}$|[\s,.'](?=\d{3}(\D|$))", "", regex=True
+        )
         cells = pd.to_numeric(digits, errors="coerce")
     elif way == "file":
         keys, cells = (

@@ -42,8 +42,7 @@ def render_review(
         "saveAs": saved_as,
         "items": [
             {
-                # A file's folder is its label.
-                "name": PurePosixPath(dataset.origin.row_name(row)).name,
+                "name": _name(dataset, row),
                 "line": line,
                 "cells": cells,
                 "image": dataset.kind == "images" and data_url(dataset.inputs, row, _SIDE),
@@ -57,7 +56,7 @@ def render_review(
     return (
         environment()
         .get_template("review.html")
-        .render(name=dataset.name, kind=dataset.kind, page=page)
+        .render(name=dataset.name, kind=dataset.kind, target=dataset.schema["target"], page=page)
     )
 
 
@@ -68,6 +67,12 @@ def data_url(images: Images, row: int, side: int) -> str:
     picture.info.clear()  # such as where a photograph was taken
     picture.save(file := io.BytesIO(), kind, quality=85)
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _name(dataset: Dataset, row: int) -> str:
+    """Without a file's folder, which is its label."""
+    name, id = dataset.origin.row_name(row), dataset.origin.rows.iloc[row].get("id")
+    return PurePosixPath(name).name if pd.isna(id) else f"{id} ({name})"
 
 
 def _likely(probabilities: Any, label: int) -> list[int]:

@@ -83,6 +83,7 @@ def run_audit(
             stated=options.wrong_share is not None,
         )
         doubted = np.argsort(-correction.p_wrong, kind="stable")
+        unchecked = checks.classes[doubted] < 0
         labels = _label_table(dataset, correction, doubted, id)
         to_check = checking_table(dataset, chosen.rows, id)
         moved = _set_edited_files_aside(store)
@@ -94,6 +95,7 @@ def run_audit(
             "model": fitted.learner.title,
             "to_check": len(chosen.rows),
             "random": int(chosen.random.sum()),
+            "saved_as": saved_as,
             "commands": commands(data, out, options, moved, saved_as),
             "notes": [
                 f"You had changed {old}, so it is kept as {new}." for old, new in moved.items()
@@ -106,7 +108,9 @@ def run_audit(
             "review.html": render_review(
                 dataset, chosen.rows, to_check, correction, saved_as
             ).encode(),
-            "report.html": render_audit(summary, dataset, doubted, labels).encode(),
+            "report.html": render_audit(
+                summary, dataset, doubted[unchecked], labels[unchecked]
+            ).encode(),
         }
         _write(store, files)
     return Audit(labels, to_check, summary)
