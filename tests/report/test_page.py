@@ -38,19 +38,22 @@ def section(page, name):
     return html.unescape(re.search(f'<section id="{name}">.*?</section>', page, re.DOTALL)[0])
 
 
-def test_the_verdict_comes_first(page, results):
+def test_the_advice_comes_first_and_the_whole_verdict_later(page, results):
     top = html.unescape(page[: page.index("<section")])
-    assert "<h1>PENEX wins</h1>" in top
-    assert results["verdict"]["summary"] in top
+    assert "<h1>Use PENEX with alpha -0.5</h1>" in top
+    assert "criterion = penex.PENEXLoss(alpha=-0.5)" in top
+    for part in "summary", "last_epoch", "overall":
+        assert results["verdict"][part] in section(page, "verdict")
 
 
-def test_the_table_shows_every_score(page, results):
-    scores = section(page, "scores")
+def test_the_tables_show_every_score(page, results):
+    scores = section(page, "scores") + section(page, "more-scores")
     for rows in results["protocols"].values():
         for row in rows.values():
             assert f"{row['scores']['accuracy']['mean']:.1%}" in scores
             assert f"{row['scores']['brier']['mean']:.3f}" in scores
-    assert "Focal loss: final fit with seed 1, at epoch 4 (learning rate 0.3)" in scores
+    assert f"{results['guessing']['log_loss']:.3f}" in section(page, "scores")
+    assert "Focal loss: final fit with seed 1, at epoch 4 (learning rate 0.3)" in page
 
 
 def test_users_text_stays_text(page):
@@ -72,14 +75,10 @@ def test_the_same_results_give_the_same_page(page, results):
     assert render(results) == page
 
 
-def test_the_lines_to_paste_use_the_chosen_alpha(page):
-    assert "criterion = penex.PENEXLoss(alpha=-0.5)" in section(page, "usage")
-
-
 def test_a_page_for_a_study_in_which_penex_always_diverged():
     outcome = make_outcome({"cross_entropy": 2, "penex_positive": 2}, seeds=1)
     page = render(summarise(replace(diverged(outcome, "penex_positive", [0]), suspects=[])))
-    assert "Cross-entropy did better here, so keep it" in section(page, "usage")
+    assert "<h1>Keep cross-entropy</h1>" in page
 
 
 def test_folds_and_duplicates_are_named():
@@ -111,12 +110,12 @@ def test_the_terminal_table_fits_80_columns(results):
     with console.capture() as capture:
         print_results(results, console)
     text = capture.get()
-    rows = re.findall(r"^Generalised cross-entropy +(\S+%) ?±\S+ +(\S+?) ?±", text, re.MULTILINE)
-    scores = [each["generalized_cross_entropy"]["scores"] for each in results["protocols"].values()]
-    assert rows == [
-        (f"{s['accuracy']['mean']:.1%}", f"{s['log_loss']['mean']:.3f}") for s in scores
-    ]
+    (row,) = re.findall(r"^Generalised cross-entropy +(\S+%)±\S+ +(\S+) +(\S+?)±", text, re.M)
+    own = results["protocols"]["early_stopped"]["generalized_cross_entropy"]
+    accuracy, log_loss = (own["scores"][name]["mean"] for name in ("accuracy", "log_loss"))
+    assert row == (f"{accuracy:.1%}", f"{own['auc']:.3f}", f"{log_loss:.3f}")
     assert "…" not in text
-    assert "Focal loss: final fit with seed 1" in text
+    assert text.count("\n") <= 26
+    assert "Diverged runs: 1" in text
     assert "Verdict: PENEX wins" in text
     assert TYPED in text

@@ -7,19 +7,21 @@ import platform
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass
 from importlib import metadata
-from statistics import mode
+from statistics import fmean, mode
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from penex import metrics
+from penex.analysis.guessing import NEEDED_ON_TEST_ROWS, evidence, guessing_scores
 from penex.analysis.outcome import Evaluation, Outcome, Suspect
 from penex.analysis.scores import METRICS, Scoreboard, best_method, divergences
 from penex.analysis.verdict import judge
 from penex.data import describe, preview
 from penex.data.dataset import Dataset, Indices
 from penex.data.images import Images
+from penex.learners.tasks import softmax
 from penex.training.objectives import BASELINE, PENEX
 
 _PACKAGES = ("penex", "torch", "numpy", "scipy", "scikit-learn", "pandas", "transformers", "timm")
@@ -32,6 +34,7 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
     docs/metrics.md lists the keys.
     """
     boards = Scoreboard(outcome, "early_stopped"), Scoreboard(outcome, "last_epoch")
+    best = best_method(outcome.evaluations, outcome.methods)
     results = {
         "format_version": 1,
         "verdict": judge(*boards),
@@ -45,7 +48,8 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
         ],
         "methods": outcome.methods,
         "references": outcome.references,
-        "best_method": best_method(outcome.evaluations, outcome.methods),
+        "guessing": _guessing(boards[0], best),
+        "best_method": best,
         "best_penex": best_method(outcome.evaluations, [m for m in PENEX if m in outcome.methods]),
         "protocols": {
             board.protocol: {method: _method(board, method) for method in board.fits}
@@ -58,6 +62,25 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
     return json.loads(json.dumps(results, default=_plain), parse_constant=lambda _: None)
 
 
+def _guessing(board: Scoreboard, best: str) -> dict[str, Any]:
+    """A guess's scores, and whether the loss that validation data chose has "beaten" them."""
+    dataset, splits = board.outcome.dataset, board.outcome.splits
+    sizes = [np.bincount(s.labels[s.train], minlength=len(dataset.classes)) for s in splits]
+    guesses = [
+        guessing_scores(s.labels[s.test], each, None) for s, each in zip(splits, sizes, strict=True)
+    ]
+    scores = {key: fmean(each[key] for each in guesses) for key in ("accuracy", "log_loss", "auc")}
+    # Repeats share their test rows, which must count once.
+    fits = {splits[s].fold: f for s, f in board.fits[best].items() if f.test_logits is not None}
+    if not fits:
+        return scores | {"beaten": False}
+    rows = np.concatenate([splits[fit.split].test for fit in fits.values()])
+    target = np.concatenate([board.target(fit) for fit in fits.values()])
+    logits = np.concatenate([np.asarray(fit.test_logits) for fit in fits.values()])
+    found = evidence(target, softmax(logits), dataset.groups[rows])
+    return scores | {"beaten": found > NEEDED_ON_TEST_ROWS}
+
+
 def _method(board: Scoreboard, method: str) -> dict[str, Any]:
     fits, baseline = board.fits[method], board.fits[BASELINE]
     finished = [fit for fit in fits.values() if fit.test_logits is not None]
@@ -66,12 +89,18 @@ def _method(board: Scoreboard, method: str) -> dict[str, Any]:
         "versus_cross_entropy": None
         if method == BASELINE
         else {metric: board.difference(fits, baseline, metric) for metric in METRICS},
+        "auc": _auc(board, finished),
         # Folds are tuned apart, so they can disagree.
         "settings": dict(mode(tuple(fit.settings.items()) for fit in fits.values())),
         "diverged": divergences(fits),
         "fits": [_fit(board, fit) for fit in fits.values()],
         "diagnostics": _diagnostics(board, finished) if finished else None,
     }
+
+
+def _auc(board: Scoreboard, fits: list[Evaluation]) -> float | None:
+    areas = [metrics.auc(board.target(fit), logits=fit.test_logits) for fit in fits]
+    return fmean(known) if (known := [area for area in areas if not np.isnan(area)]) else None
 
 
 def _fit(board: Scoreboard, fit: Evaluation) -> dict[str, Any]:

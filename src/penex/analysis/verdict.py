@@ -11,6 +11,7 @@ from penex.analysis.scores import Fits, Scoreboard, cost, divergences
 from penex.training.objectives import BASELINE, PENEX
 
 _NAMES = {"log_loss": "log loss", "accuracy": "accuracy"}  # the metrics that decide
+_TUNED = "alpha", "strength"
 _FALSE_ALARMS = 0.05  # split evenly over the comparisons behind one claim
 _FEW_FITS = {
     1: "Each loss was fitted once, so the intervals leave out",
@@ -85,11 +86,14 @@ def judge(early_stopped: Scoreboard, last_epoch: Scoreboard) -> dict[str, Any]:
 
 def _summary(duel: Duel, penex: Fits) -> list[str]:
     loss, accuracy = duel.contrasts
-    alphas = " or ".join(f"{a:g}" for a in sorted({f.settings["alpha"] for f in penex.values()}))
-    chooser = "each fold's validation data" if " or " in alphas else "validation data"
+    chosen = {
+        ", ".join(f"{name} {value:g}" for name, value in fit.settings.items() if name in _TUNED)
+        for fit in penex.values()
+    }
+    settings = f"{min(chosen)}, chosen on" if len(chosen) == 1 else "tuned on each fold's"
     sentences = [
-        f"With early stopping and temperature scaling, the log loss of PENEX (alpha {alphas}, "
-        f"chosen on {chooser}) was {_relation(loss)} cross-entropy's: {_numbers(loss)}.",
+        f"With early stopping and temperature scaling, the log loss of PENEX ({settings} "
+        f"validation data) was {_relation(loss)} cross-entropy's: {_numbers(loss)}.",
         f"Its accuracy was {_relation(accuracy)} cross-entropy's: {_numbers(accuracy)}.",
     ]
     if duel.penex_diverged or duel.rival_diverged:

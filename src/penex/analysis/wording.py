@@ -31,16 +31,16 @@ def judge_model(
     summary = _performance(main, details, classes, decision, usual)
     if not learned:
         outcome, headline = "guessing", "No better than guessing"
-        warnings = [
-            "The model's lead over guessing, if any, is no more than luck would give, so do not "
-            "rely on it. It needs more rows, inputs that say more, or better labels."
-        ]
+        warnings = {
+            "guessing": "The model's lead over guessing, if any, is no more than luck would give, "
+            "so do not rely on it. It needs more rows, inputs that say more, or better labels."
+        }
     elif worse:
         outcome, first = "worse", scores[worse[0]]
         headline = f"Worse on the {worse[0]} rows: {_drop(first, validation)}"
-        warnings = [_shortfall(part, scores[part], validation) for part in worse]
+        warnings = {part: _shortfall(part, scores[part], validation) for part in worse}
     else:
-        outcome, headline, warnings = "better", _headline(main, classes, decision), []
+        outcome, headline, warnings = "better", _headline(main, classes, decision), {}
     return {
         "outcome": outcome,
         "headline": headline,

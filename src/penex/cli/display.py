@@ -83,26 +83,22 @@ def comparison(results: Mapping[str, Any], out: Path) -> None:
         console.print(f"{100 * noise:g}% of the labels were changed, except in the test rows.")
     if size := settings["train_size"]:
         console.print(f"Training and validation used {size:,} rows.")
-    console.print(f"Model: {settings['model']}.")
-    _say(console, notes.on_reading(data))
+    _say(console, notes.on_reading(data) + notes.on_comparison(results, out))
     print_results(results, console)
     console.print(
         f"\nReport:  {out / 'report.html'}\nResults: {out / 'results.json'}", soft_wrap=True
     )
     if "saved_model" in settings:
         _say_how_to_predict(console, out / "model")
-        loss = results["methods"][settings["saved_model"]]
-        console.print(f"Its loss is the one that did best on validation data: {loss}.")
     else:
         console.print("Model:   none is saved from this study; penex fit makes one.")
-    _say(console, notes.on_comparison(results, out))
 
 
 def model(trained: Any, out: Path) -> None:
     from penex.cli.tables import print_model
 
     console, about = terminal(), trained.about
-    warnings = about["verdict"]["warnings"]  # they come last, with the verdict
+    warnings = about["verdict"]["warnings"].values()  # they come last, with the verdict
     _say(console, [note for note in notes.on_reading(about) if note not in warnings])
     _say(console, notes.on_model(trained.schema["columns"], out))
     print_model(trained, console)

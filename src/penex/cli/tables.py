@@ -1,6 +1,7 @@
 """The scores of a model and of a comparison, in the terminal."""
 
 from collections.abc import Mapping
+from textwrap import indent
 from typing import Any
 
 from rich import box
@@ -10,10 +11,10 @@ from rich.text import Text
 
 from penex.cli.text import message
 from penex.report import labels
+from penex.report.advice import advise
 from penex.report.model import contribution, score_rows
 
 _COLOURS = {"better": "green", "worse": "red", "": ""}
-_DIVERGED_SHOWN = 5
 
 
 def print_model(model: Any, console: Console) -> None:
@@ -39,7 +40,7 @@ def print_model(model: Any, console: Console) -> None:
     console.print()
     style = "bold" if verdict["outcome"] == "better" else "bold red"
     console.print(verdict["headline"], style=style)
-    for warning in verdict["warnings"]:
+    for warning in verdict["warnings"].values():
         console.print(warning, style="yellow")
     console.print(verdict["summary"])
     if model.decision.threshold or model.decision.weights:
@@ -47,28 +48,24 @@ def print_model(model: Any, console: Console) -> None:
 
 
 def print_results(results: Mapping[str, Any], console: Console) -> None:
-    """Print the scores, the diverged runs and last, where the eye lands, the verdict."""
-    titles, verdict = results["methods"] | results["references"], results["verdict"]
+    """Print the early-stopped scores and last, where the eye lands, the advice."""
+    advice = advise(results)
 
     def say(text: str = "", style: str = "") -> None:
         console.print(Text(message(text), style))  # a `Text` is never read as markup
 
-    for protocol, rows in results["protocols"].items():
-        say(f"\n{labels.PROTOCOLS[protocol]}", "bold")
-        console.print(_table(rows, titles))
-    say("\n± is a 95% interval. 'vs CE' is the log loss minus cross-entropy's, row by row.", "dim")
-
+    say()
+    console.print(_table(results, advice.method))
+    say("On test rows, with 95% intervals. 'vs CE' is the log loss minus cross-entropy's.", "dim")
     if diverged := results["diverged"]:
-        say(f"\nDiverged runs: {len(diverged)}", "bold yellow")
-        for run in sorted(diverged, key=lambda run: run["stage"] != "final")[:_DIVERGED_SHOWN]:
-            say(f"- {labels.divergence(run, titles)}")
-        if len(diverged) > _DIVERGED_SHOWN:
-            say(f"- and {len(diverged) - _DIVERGED_SHOWN} more, listed in the report")
-
-    say(f"\nVerdict: {labels.headline(results)}", "bold")
-    say("\n\n".join(verdict[part] for part in ("summary", "last_epoch", "overall")))
-    for note in verdict["caveats"] + results["settings"].get("notes", []):
-        say(f"\n{note}", "yellow")
+        say(f"Diverged runs: {len(diverged)}; the report lists them.", "yellow")
+    for note in results["verdict"]["caveats"] + results["settings"].get("notes", []):
+        say(note, "yellow")
+    say(f"\nVerdict: {labels.verdict(results)}.")
+    say(advice.headline, "bold" if advice.method else "bold red")
+    say(advice.reason)
+    if advice.code:
+        console.print(indent(advice.code.replace("\n\n", "\n"), "    "), soft_wrap=True)
 
 
 def _plain_table(first: str, *numbers: str) -> Table:
@@ -78,20 +75,20 @@ def _plain_table(first: str, *numbers: str) -> Table:
     return table
 
 
-def _table(rows: Mapping[str, Any], titles: Mapping[str, str]) -> Table:
-    table = _plain_table("Method", "Accuracy", "Log loss", "vs CE", "Brier", "ECE")
-    for method, row in rows.items():
-        accuracy, log_loss, brier, ece = (
-            labels.score(row["scores"][metric], metric) for metric in labels.METRICS
+def _table(results: Mapping[str, Any], advised: str | None) -> Table:
+    titles = results["methods"] | results["references"]
+    table = _plain_table("Method", "Accuracy", "AUC", "Log loss", "vs CE")
+    for method, row in results["protocols"]["early_stopped"].items():
+        accuracy, log_loss = (
+            Text(labels.score(row["scores"][metric], metric)) + _radius(row["scores"], metric)
+            for metric in ("accuracy", "log_loss")
         )
-        table.add_row(
-            Text(titles[method], "bold" if method.startswith("penex") else ""),
-            Text(accuracy) + _radius(row["scores"], "accuracy"),
-            Text(log_loss) + _radius(row["scores"], "log_loss"),
-            _versus(row["versus_cross_entropy"]),
-            brier,
-            ece,
-        )
+        title = Text(titles[method], "bold" if method == advised else "")
+        auc, versus = labels.auc(row), _versus(row["versus_cross_entropy"])
+        table.add_row(title, accuracy, auc, log_loss, versus)
+    if guess := results.get("guessing"):
+        cells = f"{guess['accuracy']:.1%}", labels.auc(guess), f"{guess['log_loss']:.3f}"
+        table.add_row("Guessing", *cells, style="dim")
     return table
 
 

@@ -12,9 +12,11 @@ METRICS = {"accuracy": "Accuracy", "log_loss": "Log loss", "brier": "Brier", "ec
 PROTOCOLS = {"early_stopped": "Early stopping and temperature scaling", "last_epoch": "Last epoch"}
 
 
-def headline(results: Mapping[str, Any]) -> str:
+def verdict(results: Mapping[str, Any]) -> str:
     outcome = results["verdict"]["outcome"]
-    return "A mixed result" if outcome == "mixed" else outcome[0].upper() + outcome[1:]
+    if outcome.endswith("wins"):
+        return outcome
+    return f"{outcome.replace('mixed', 'a mixed result')} between PENEX and cross-entropy"
 
 
 def number(value: float, metric: str, sign: str = "") -> str:
@@ -23,6 +25,11 @@ def number(value: float, metric: str, sign: str = "") -> str:
 
 def score(estimate: Mapping[str, float], metric: str) -> str:
     return number(estimate["mean"], metric) + ("%" if metric == "accuracy" else "")
+
+
+def auc(row: Mapping[str, Any]) -> str:
+    """Results of the first releases have none."""
+    return "" if row.get("auc") is None else f"{row['auc']:.3f}"
 
 
 def count(value: int) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from penex.report import labels
+from penex.report.advice import advise
 
 
 def render(results: Mapping[str, Any]) -> str:
@@ -17,7 +18,9 @@ def render(results: Mapping[str, Any]) -> str:
         .get_template("page.html")
         .render(
             results,
-            headline=labels.headline(results),
+            advice=advise(results),
+            guessing=results.get("guessing"),
+            outcome=labels.verdict(results),
             titles=results["methods"] | results["references"],
             figures=figures,
             labels=labels,

@@ -99,6 +99,10 @@ def assessed(
     verdict = judge_model(scores, details, model.classes, decision, model.classes[sizes.argmax()])
     if dataset.kind == "table" and verdict["outcome"] != "guessing" and run.clock.left() > 0:
         details["columns"] = important_columns(dataset, model.ensemble, decision.positive)
-    told = {"verdict": verdict, "details": details, "notes": verdict["warnings"] + notes}
+    told = {
+        "verdict": verdict,
+        "details": details,
+        "notes": [*verdict["warnings"].values(), *notes],
+    }
     about = model.about | {"with_penex": blend.scores} | scores | told
     return replace(model, decision=decision, about=about)

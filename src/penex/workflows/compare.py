@@ -24,6 +24,7 @@ from penex.learners.references import references
 from penex.learners.trees import MOST_CLASSES
 from penex.options import Comparing
 from penex.report import render
+from penex.report.advice import advise
 from penex.runs.budget import Budget, Clock
 from penex.runs.run import Progress, Run, open_run, request, silent
 from penex.runs.store import Store, open_store
@@ -51,6 +52,8 @@ def compare(
     results, folder = run_comparison(data, folder, Comparing(**options), time.monotonic())
     notes.log(notes.on_reading(results["data"]) + results["settings"].get("notes", []))
     notes.log(results["verdict"]["caveats"] + notes.on_comparison(results, folder))
+    if (advice := advise(results)).method is None:
+        notes.log([f"{advice.headline}. {advice.reason}"])
     return results
 
 
@@ -134,6 +137,7 @@ def _measure(
     floor = floor_note(share, stated=options.wrong_share is not None)
     scored = "Scores allow for as many wrong test labels." if noisy_test else TRUSTED_TEST
     remarks = {
+        **dict.fromkeys(_on_latest_rows(saved), True),
         f"{floor} {scored}": share,
         "Time ran out before the model was trained; penex fit makes one.": members and not saved,
         "Time ran out before the boosted trees were trained.": not all(trees.values()),
@@ -168,18 +172,24 @@ def _measure(
         trials=finals.trials(),
         diverged=finals.diverged(),
         suspects=find_suspects(dataset, beliefs),
-        settings=settings | ({"saved_model": saved} if saved else {}),
+        settings=settings | ({"saved_model": saved.about["loss"]} if saved else {}),
     )
 
 
 def _save_model(
     run: Run, learner: Learner, trial: Trial, splits: list[Split], options: Comparing
-) -> str | None:
-    """The loss of the model in the run's folder, unless time runs out before there is one."""
+) -> models.Model | None:
+    """The model in the run's folder, unless time runs out before there is one."""
     if (folder := run.store.folder / "model").exists():
-        return models.load(folder).about["loss"]
+        return models.load(folder)
     with suppress(TimeoutError):
         fitted = train_blend(run, {learner: [trial]}, splits)
-        save_with_report(assessed(as_model(run, fitted), run, fitted, options), folder)
-        return trial.method
+        save_with_report(model := assessed(as_model(run, fitted), run, fitted, options), folder)
+        return model
     return None
+
+
+def _on_latest_rows(model: models.Model | None) -> list[str]:
+    """The comparison draws its test rows at random too, so its scores flatter as the model's do."""
+    warnings = model.about.get("verdict", {}).get("warnings", {}) if model else {}
+    return [warnings["latest"]] if "latest" in warnings else []
