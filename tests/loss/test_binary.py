@@ -73,6 +73,20 @@ def test_by_default_a_label_that_looks_wrong_counts_for_less():
     assert 0.05 < ours[0] / theirs[0] < 0.2
 
 
+@pytest.mark.parametrize("size", [7, 3000])
+@pytest.mark.parametrize("alpha", [-0.6, 0.5])
+def test_the_written_gradient_is_autograds(size, alpha):
+    logits, target = tensors(*problem((size,), soft=True))
+
+    def loss(z):
+        return binary_penex_loss(z, target, pos_weight=torch.tensor(3.0), alpha=alpha)
+
+    assert_close(differentiate(loss, logits)[1], torch.func.grad(loss)(logits))
+    (gradient,) = torch.autograd.grad(loss(logits.requires_grad_()), logits, create_graph=True)
+    curvature = torch.func.grad(lambda z: torch.func.grad(loss)(z).sum())(logits.detach())
+    assert_close(torch.autograd.grad(gradient.sum(), logits)[0], curvature)
+
+
 def test_entries_without_weight_may_hold_anything():
     logits, target = problem((6,))
     weight = torch.tensor([1.0, 1, 1, 1, 0, 0])

@@ -44,7 +44,9 @@ class Batch:
         self.total = total + self.empty  # safe to divide by
 
     def sum(self, values: Array) -> Array:
-        return float(values.sum()) if self.on_host else values.sum()
+        if not self.on_host:
+            return values.sum()
+        return float(np.add.reduce(values, None) if type(values) is np.ndarray else values.sum())
 
     def max(self, values: Array) -> Array:
         return largest(values) if self.on_host else values.max()

@@ -1,29 +1,76 @@
 """The loss for one logit a label: two classes, whose logits are 0 and that one."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from penex.loss.batch import Batch
+from penex.loss.batch import Array, Batch, identity
 from penex.loss.dense.eager import can_run_eagerly
 from penex.loss.rule import Rule, check_options
 from penex.loss.targets import check_order, check_weights, working_dtype
 
 # One logit has no offset to penalise, so only alpha can regularise.
 _ALPHA = -0.6
+# Up to here NumPy's cheaper calls beat torch's faster arithmetic.
+_NUMPY_ELEMENTS = 2048
 
 
 class _Term:
-    def __init__(self, logits: Tensor, weights: tuple[Tensor, Tensor], rule: Rule) -> None:
-        self.scores = logits * (1 / (1 + rule.alpha)) if rule.alpha else logits
-        self.log_sums = F.softplus(self.scores, threshold=40)
-        self.weights, self.rule = weights, rule
+    """`attract` leaves the `slopes` of the positive labels."""
 
-    def attract(self, normalizers: Tensor) -> tuple[Tensor, Tensor]:
-        batch = Batch(torch, normalizers.numel(), None, on_host=False)
-        negative = self.rule.exponential(batch, normalizers, self.weights[0])
-        positive = self.rule.exponential(batch, normalizers - self.scores, self.weights[1])
-        return negative[0] + positive[0], negative[1] + positive[1]
+    def __init__(self, logits: Array, labels: Sequence[Array], rule: Rule, batch: Batch) -> None:
+        self.labels, self.rule, self.batch = labels, rule, batch
+        self.scores = scores = logits * (1 / (1 + rule.alpha)) if rule.alpha else logits
+        self.log_sums = np.logaddexp(0, scores) if batch.xp is np else F.softplus(scores, 1, 40)
+
+    def attract(self, normalizers: Array) -> tuple[Array, Array]:
+        rule, batch, (negative, positive) = self.rule, self.batch, self.labels
+        self.gaps = normalizers - self.scores
+        values, pull = rule.exponential(batch, normalizers, negative)
+        more, self.slopes = rule.exponential(batch, self.gaps, positive)
+        return values + more, pull + self.slopes
+
+
+def _traced(logits: Tensor, labels: Sequence[Tensor], weight: Tensor | None, rule: Rule) -> Tensor:
+    batch = Batch(torch, logits.numel(), weight, on_host=False, detach=Tensor.detach)
+    return rule.mix(batch, [_Term(logits, labels, each, batch) for each in rule.terms()])[0]
+
+
+class BinaryLoss(torch.autograd.Function):
+    """`_traced` with its gradient written out, which keeps one tensor where autograd keeps many."""
+
+    @staticmethod
+    @np.errstate(all="ignore")
+    def forward(
+        ctx: Any, logits: Tensor, labels: Sequence[Tensor], weight: Tensor | None, rule: Rule
+    ) -> Tensor:
+        small = logits.is_cpu and logits.numel() <= _NUMPY_ELEMENTS
+        view: Any = Tensor.numpy if small else identity
+        mass = None if weight is None else view(weight)
+        batch = Batch(np if small else torch, logits.numel(), mass, logits.is_cpu)
+        arrays = view(logits.detach()), [view(each) for each in labels]
+        terms = [_Term(*arrays, each, batch) for each in rule.terms()]
+        values, factors, _ = rule.mix(batch, terms)
+        gradient = sum(
+            batch.xp.exp(-term.gaps) * push - term.slopes * pull
+            for term, (push, pull) in zip(terms, factors, strict=True)
+        )
+        ctx.save_for_backward(logits, torch.as_tensor(gradient))
+        ctx.problem = labels, weight, rule
+        return torch.as_tensor(values, dtype=logits.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
+        (logits, gradient), (labels, weight, rule) = ctx.saved_tensors, ctx.problem
+        if not torch.is_grad_enabled():
+            return gradient * upstream, None, None, None
+        logits = logits.view_as(logits)  # or the hooks on `logits` would run twice
+        values = _traced(logits, labels, weight, rule)
+        return torch.autograd.grad(values, logits, upstream, create_graph=True)[0], None, None, None
 
 
 def binary_penex_loss(
@@ -57,21 +104,20 @@ def binary_penex_loss(
         reduction = nn.BCEWithLogitsLoss(None, size_average, reduce).reduction
     check_options(alpha, reduction=reduction)
     check_order(input, target)
-    _check_arguments(input, target, weight, pos_weight)
+    eager = can_run_eagerly(input, target, weight, pos_weight)
+    _check_arguments(input, target, weight, pos_weight, can_read=eager and input.is_cpu)
     logits = input.to(working_dtype(input))
     if logits.numel() == 0:
         return logits if reduction == "none" else logits.sum()
 
     target = target.to(logits.dtype)
-    weights = 1 - target, target if pos_weight is None else target * pos_weight.to(logits.dtype)
+    labels = [1 - target, target if pos_weight is None else target * pos_weight.to(logits.dtype)]
     if weight is not None:
         weight = weight.to(logits.dtype).expand_as(logits)
         live = weight != 0  # padding may hold NaN
-        logits = logits.where(live, 0)
-        weights = weights[0].where(live, 0) * weight, weights[1].where(live, 0) * weight
-    rule = Rule.of(alpha, 0.0, "auto", 2, 0, reduction)
-    batch = Batch(torch, logits.numel(), weight, on_host=False, detach=Tensor.detach)
-    values, _, _ = rule.mix(batch, [_Term(logits, weights, each) for each in rule.terms()])
+        logits, labels = logits.where(live, 0), [each.where(live, 0) * weight for each in labels]
+    evaluate = BinaryLoss.apply if eager else _traced
+    values = evaluate(logits, labels, weight, Rule.of(alpha, 0.0, "auto", 2, 0, reduction))
     return values if reduction == "none" else getattr(values, reduction)()
 
 
@@ -109,12 +155,11 @@ class BinaryPENEXLoss(nn.BCEWithLogitsLoss):
 
 
 def _check_arguments(
-    logits: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None
+    logits: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, can_read: bool
 ) -> None:
     shape = tuple(logits.shape)
     if target.shape != shape:
         raise ValueError(f"target needs the logits' shape {shape}, not {tuple(target.shape)}")
-    can_read = logits.is_cpu and can_run_eagerly(logits, target, weight, pos_weight)
     for name, each in {"weight": weight, "pos_weight": pos_weight}.items():
         sizes = [] if each is None else list(zip(each.shape[::-1], shape[::-1], strict=False))
         if each is not None and (each.ndim > len(shape) or any(a not in (1, b) for a, b in sizes)):
@@ -123,7 +168,7 @@ def _check_arguments(
             check_weights(name, each)
     if can_read and target.is_cpu and target.numel():
         counted = target if weight is None else target.where(weight != 0, 0)
-        for extreme in counted.aminmax():
+        for extreme in map(Tensor.item, counted.aminmax()):
             if not 0 <= extreme <= 1:
                 raise ValueError(
                     f"targets must be from 0 to 1, not {extreme:g}; to skip some, weigh them 0"

@@ -95,7 +95,7 @@ class Rule(NamedTuple):
     def terms(self) -> tuple["Rule", ...]:
         """This rule at each alpha that it needs. Under "auto" the first is cross-entropy's, 0."""
         both = self.alpha != 0 and self.normalizer == "auto"
-        return (self._replace(alpha=0.0), self) if both else (self,)
+        return (Rule(0.0, *self[1:]), self) if both else (self,)
 
     def rows(
         self, batch: Batch, terms: Sequence[Term], class_totals: Callable[[], Array]

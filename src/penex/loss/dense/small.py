@@ -54,7 +54,8 @@ def small_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor | None:
     if classes is not None:
         if mass is not None and largest(classes.view(np.uint64)) >= rule.classes:
             return None  # for the error message
-        positions = _row_starts(*array.shape) + classes
+        starts, ones = _constants(*array.shape, array.dtype)
+        positions, weights = starts + classes, ones if weights is None else weights
     if spread is not None:  # at this size, every class may as well have a weight of its own
         own, weights = weights, spread + np.zeros_like(array)
         if positions is not None:
@@ -64,7 +65,7 @@ def small_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor | None:
     def class_totals() -> Array:
         if positions is None:
             return weights.sum(0)
-        return np.bincount(classes.ravel(), None if weights is None else weights.ravel())
+        return np.bincount(classes.ravel(), None if mass is None else weights.ravel())
 
     batch, terms = Batch(np, len(array), mass, on_host=True), []
     for each in rule.terms():
@@ -98,8 +99,9 @@ def _row_sums(values: Array) -> Array:
 
 
 @lru_cache(maxsize=16)
-def _row_starts(rows: int, classes: int) -> Array:
-    return np.arange(rows)[:, None] * classes
+def _constants(rows: int, classes: int, dtype: Any) -> tuple[Array, Array]:
+    """Where each row starts, and a weight of 1 for each."""
+    return np.arange(rows)[:, None] * classes, np.ones((rows, 1), dtype)
 
 
 class SmallLoss(torch.autograd.Function):
