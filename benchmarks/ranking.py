@@ -64,7 +64,7 @@ def measure(path, work, options):
     backbone = "microsoft/resnet-18" if dataset.kind == "images" else None
     by_noise = {noise: splits_of(dataset, noise) for noise in NOISES}
     every_split = [split for splits in by_noise.values() for split in splits]
-    learner = choose_learner(dataset.kind, backbone).sized(len(every_split[0].train))
+    learner = choose_learner(dataset, backbone).sized(len(every_split[0].train))
     with (
         open_store(work / path.stem, {"data": fingerprint(dataset)}) as store,
         open_run(store, dataset, options, splits=every_split) as run,

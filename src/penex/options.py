@@ -76,7 +76,7 @@ class Computing:
 @dataclass(frozen=True, kw_only=True)
 class Fitting(Computing, Reading):
     model: str | None = None
-    """A pretrained network for images or text: a Hugging Face name, timm/NAME or a folder."""
+    """A pretrained network for images or text: a Hugging Face name, timm/NAME, a folder or none."""
     fine_tune: bool = False
     """Train the pretrained network too, instead of only a head on its frozen features."""
     trials: int | None = None

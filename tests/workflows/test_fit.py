@@ -132,8 +132,8 @@ def test_a_model_from_a_later_release_is_refused(saved, tmp_path):
 @pytest.mark.parametrize("kind", ["scratch", "frozen", "fine-tuned"])
 def test_image_folders(tmp_path, kind):
     options = {"epochs": 15, "trials": 1, "fine_tune": kind == "fine-tuned"}
-    if kind != "scratch":
-        options["model"] = samples.image_backbone(tmp_path / "backbone")
+    is_scratch = kind == "scratch"
+    options["model"] = "none" if is_scratch else samples.image_backbone(tmp_path / "backbone")
     model = penex.fit(samples.image_folder(tmp_path / "train"), out=tmp_path / "model", **options)
     shutil.rmtree(tmp_path / "backbone", ignore_errors=True)
 
@@ -157,7 +157,9 @@ def test_image_folders(tmp_path, kind):
 
 @pytest.mark.parametrize("fine_tune", [False, True])
 @pytest.mark.parametrize("family", ["bert", "t5"])
-def test_text(tmp_path, family, fine_tune):
+def test_text(tmp_path, family, fine_tune, monkeypatch):
+    # Or the bag of words would win, and the backbone would not be saved.
+    monkeypatch.setattr("penex.learners.families.has_text", lambda dataset: False)
     backbone = samples.text_backbone(tmp_path / "backbone", family)
     options = {
         "model": backbone,

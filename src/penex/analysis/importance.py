@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from penex.data.dataset import Dataset, Indices
 from penex.learners.ensemble import Ensemble, Member
-from penex.learners.frontends import Frontend
 from penex.learners.tasks import softmax
 
 _MOST_TESTED, _SHOWN = 60, 10
@@ -27,24 +26,12 @@ def important_columns(dataset: Dataset, ensemble: Ensemble, positive: int | None
     size = np.clip(_MOST_CELLS // max(inputs.shape[1], len(dataset.classes)), 30, _MOST_ROWS)
     frame = inputs.iloc[_balanced(dataset.labels, size, random)].reset_index(drop=True)
     texts = [name for name, kind in dataset.schema["columns"].items() if kind == "text"]
-    tabular, textual = (
-        _logits_of([m for m in ensemble.members if (type(m.learner.frontend) is Frontend) == plain])
-        for plain in (True, False)
-    )
-    from_columns, from_text = tabular(frame), textual(frame)
-    usual, order = softmax(from_columns + from_text), random.permutation(len(frame))
-
-    def movement(logits: NDArray[Any]) -> float:
-        return float(np.abs(softmax(logits) - usual).sum(1).mean())
-
+    predict, order = _predictor(ensemble.members, frame), random.permutation(len(frame))
+    usual = predict(None, order)
     names = _most_associated(frame.drop(columns=texts), usual)
-    moved = {}
-    for name in names:
-        shuffled = frame.copy(deep=False)
-        shuffled[name] = frame[name].array.take(order)
-        moved[name] = movement(tabular(shuffled) + from_text)
-    if texts:  # embedding them again for each would take far longer
-        moved[" and ".join(texts)] = movement(from_columns + from_text[order])
+    moved = {
+        name: float(np.abs(predict(name, order) - usual).sum(1).mean()) for name in names + texts
+    }
     total = sum(moved.values())
     foremost = [name for name in sorted(moved, key=moved.__getitem__)[::-1] if moved[name]]
     return [
@@ -58,20 +45,28 @@ def important_columns(dataset: Dataset, ensemble: Ensemble, positive: int | None
     ]
 
 
-def _logits_of(members: list[Member]) -> Callable[[pd.DataFrame], NDArray[Any]]:
-    """One member stands for all those of its learner, which is several times as fast."""
+def _predictor(
+    members: list[Member], frame: pd.DataFrame
+) -> Callable[[str | None, Indices], NDArray[Any]]:
+    """The probabilities, with a column in another order. Texts are encoded only once.
+
+    One member stands for all those of its learner, which is several times as fast.
+    """
     first = {member.learner: member for member in reversed(members)}
     votes = {each: sum(m.vote for m in members if m.learner == each) for each in first}
+    frontends = {learner.frontend for learner in first}
+    features = {each: each.features(frame, np.arange(len(frame)), None) for each in frontends}
 
-    def logits(frame: pd.DataFrame) -> NDArray[Any]:
-        rows, total = np.arange(len(frame)), np.zeros((len(frame), 1))
+    def predict(name: str | None, order: Indices) -> NDArray[Any]:
+        total = np.zeros((len(frame), 1))
         for learner, member in first.items():
-            total = total + votes[learner] * member.logits(
-                learner.frontend.features(frame, rows, None)
-            )
-        return total
+            shuffled = features[learner.frontend].copy(deep=False)
+            if name in shuffled:
+                shuffled[name] = shuffled[name].array.take(order)
+            total = total + votes[learner] * member.logits(shuffled)
+        return softmax(total)
 
-    return logits
+    return predict
 
 
 def _balanced(labels: Indices, size: int, random: np.random.Generator) -> Indices:

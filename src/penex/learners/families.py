@@ -4,31 +4,38 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from penex.errors import InputError
 from penex.learners.base import Learner
-from penex.learners.frontends import Frontend, Pixels, Pretrained
+from penex.learners.defaults import choose_frontend, has_columns, has_text
+from penex.learners.frontends import Frontend, Pixels, Pretrained, Terms
 from penex.learners.network import Network
 
 if TYPE_CHECKING:
     from penex.data import Dataset
     from penex.options import Fitting
 
-TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 # Imported on demand, so that a model loads only the libraries of its own members.
 LEARNERS = {
     "mlp": "penex.learners.mlp:MLP",
     "conv": "penex.learners.conv:Conv",
     "fine_tuned": "penex.learners.fine_tuned:FineTuned",
+    "joint_mlp": "penex.learners.heads:JointMLP",
+    "probe": "penex.learners.heads:Probe",
+    "words": "penex.learners.words:Words",
     "linear": "penex.learners.linear:Linear",
     "trees": "penex.learners.trees:Trees",
 }
-FRONTENDS = {each.name: each for each in (Frontend, Pixels, Pretrained)}
+FRONTENDS = {each.name: each for each in (Frontend, Pixels, Pretrained, Terms)}
 
 
 def choose_learners(dataset: "Dataset", options: "Fitting") -> tuple[Network, list[Learner]]:
     """What `fit` chooses among: the network that PENEX trains, and the others."""
-    network = choose_learner(dataset.kind, options.model, options.fine_tune)
-    return network, _for_tables(len(dataset.classes)) if dataset.kind == "table" else []
+    network = choose_learner(dataset, options.model, options.fine_tune)
+    others = _for_tables(len(dataset.classes)) if has_columns(dataset) else []
+    if isinstance(network.frontend, Pretrained) and network.frontend.frozen:
+        others.append(_family("probe")(frontend=network.frontend))
+    if has_text(dataset) and not options.fine_tune:
+        others.append(_family("words")())
+    return network, others
 
 
 def _for_tables(classes: int) -> list[Learner]:
@@ -38,21 +45,16 @@ def _for_tables(classes: int) -> list[Learner]:
     return [*boosted, linear.Linear()]
 
 
-def choose_learner(kind: str, model: str | None = None, fine_tune: bool = False) -> Network:
-    """The network for a `Dataset.kind`, given the user's options."""
-    if kind == "table" and (model or fine_tune):
-        raise InputError(
-            "`model` and `fine_tune` are for images and text; name a text column with `text`."
-        )
-    if kind == "text":
-        model = model or TEXT_ENCODER
-    if model is None:
-        if fine_tune:
-            raise InputError("`fine_tune` needs a `model`, such as microsoft/resnet-18.")
-        return _family("mlp" if kind == "table" else "conv")()
-    frontend = Pretrained(model, frozen=not fine_tune)
-    frontend.check_reads(kind)
-    return _family("fine_tuned")(frontend=frontend) if fine_tune else _family("mlp").on(frontend)
+def choose_learner(
+    dataset: "Dataset", model: str | None = None, fine_tune: bool = False
+) -> Network:
+    """The network that PENEX trains, given the user's options."""
+    frontend = choose_frontend(dataset, model, fine_tune)
+    if frontend is None:
+        return _family("mlp" if dataset.kind == "table" else "conv")()
+    if fine_tune:
+        return _family("fine_tuned")(frontend=frontend)
+    return _family("joint_mlp" if dataset.kind == "table" else "mlp").on(frontend)
 
 
 def learner_from_json(saved: dict[str, Any], folder: Path) -> Learner:

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from penex.errors import InputError
+from penex.learners.terms import hashed_terms
 from penex.training.devices import choose_device
 from penex.training.examples import Rows
 
@@ -17,9 +19,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Frontend:
-    """Leaves a table as it is."""
+    """Leaves a table as it is, but for its columns of free text."""
 
     name: ClassVar[str] = "table"
+    reads_text: ClassVar[bool] = False
 
     @property
     def rows_at_once(self) -> int:
@@ -32,7 +35,18 @@ class Frontend:
 
     def features(self, inputs: Any, rows: Rows, device: str | None) -> Any:
         """A DataFrame or an array, for some rows of what `Dataset.inputs` holds."""
-        return inputs if len(rows) == len(inputs) else inputs.iloc[rows]
+        frame = as_frame(inputs if len(rows) == len(inputs) else inputs.take(rows))
+        if not (names := text_columns(frame)):
+            return frame
+        encoded = frame.drop(columns=names)
+        for name in names if self.reads_text else ():
+            texts = frame[name].fillna("").to_numpy(object)
+            encoded[name] = np.array(self.encode(texts, device), object)
+        return encoded
+
+    def encode(self, texts: Any, device: str | None) -> list[bytes]:
+        """What stands for each text in a DataFrame, if the frontend `reads_text`."""
+        raise NotImplementedError
 
     def save(self, folder: Path) -> None:
         """Write what `to_json` cannot hold."""
@@ -55,23 +69,38 @@ class Pixels(Frontend):
 
 
 @dataclass(frozen=True)
+class Terms(Frontend):
+    """A DataFrame in which each text is the hashes of its terms."""
+
+    name, reads_text = "terms", True
+    rows_at_once = 2048
+
+    def encode(self, texts: Any, device: str | None) -> list[bytes]:
+        return [hashed_terms(text) for text in texts]
+
+
+@dataclass(frozen=True)
 class Pretrained(Frontend):
-    """A pretrained network's features if it is `frozen`, and otherwise its pixels or tokens."""
+    """A pretrained network's features if it is `frozen`, and otherwise its pixels or tokens.
+
+    A table stays a table, in which each text is the bytes of its features.
+    """
 
     model: str  # a Hugging Face name or a folder
     frozen: bool = True
     tokens: int = 256  # the most that are read of a text
+    side: int | None = None  # in pixels, in place of the network's own resolution
     copy: Path | None = None  # in a saved model, which reads nothing else
 
-    name = "pretrained"
+    name, reads_text = "pretrained", True
 
     @cached_property
     def backbone(self) -> "Backbone":
         from penex.learners import backbones  # needs torch and transformers
 
         if self.copy:
-            return backbones.load_copy(self.copy, self.tokens)
-        return backbones.load(self.model, self.tokens)
+            return backbones.load_copy(self.copy, self.tokens, self.side)
+        return backbones.load(self.model, self.tokens, self.side)
 
     @property
     def rows_at_once(self) -> int:
@@ -79,10 +108,7 @@ class Pretrained(Frontend):
 
     @cached_property
     def revision(self) -> str | None:
-        from penex.learners import backbones
-
-        _ = self.backbone  # which downloads it
-        return backbones.revision(str(self.copy or self.model))
+        return self.backbone.contract.get("revision")
 
     def check_reads(self, kind: str) -> None:
         if self.backbone.kind != kind:
@@ -91,8 +117,16 @@ class Pretrained(Frontend):
             )
 
     def features(self, inputs: Any, rows: Rows, device: str | None) -> Any:
+        if isinstance(inputs, pd.DataFrame):
+            return super().features(inputs, rows, device)
         raw = self.backbone.prepare(inputs, np.asarray(rows))
-        return self.backbone.embed(raw, choose_device(device)) if self.frozen else raw
+        if self.frozen:
+            return self.backbone.embed(raw, choose_device(device))
+        # Pixels are cached for every epoch, and half precision is finer than their 8 bits.
+        return raw.astype(np.float16) if raw.dtype == np.float32 else raw
+
+    def encode(self, texts: Any, device: str | None) -> list[bytes]:
+        return [row.tobytes() for row in self.features(texts, np.arange(len(texts)), device)]
 
     def save(self, folder: Path) -> None:
         self.backbone.save(folder)
@@ -103,3 +137,18 @@ class Pretrained(Frontend):
     def __getstate__(self) -> dict[str, Any]:
         """Workers load the network themselves, if they need it."""
         return {name: value for name, value in vars(self).items() if name != "backbone"}
+
+
+def as_frame(inputs: Any) -> pd.DataFrame:
+    """A table's inputs as they are, and texts as a table of one column."""
+    is_table = isinstance(inputs, pd.DataFrame)
+    return inputs if is_table else pd.DataFrame({"text": pd.array(inputs, "str")})
+
+
+def text_columns(frame: pd.DataFrame) -> list[str]:
+    return [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.StringDtype)]
+
+
+def encoded_texts(frame: pd.DataFrame) -> pd.DataFrame:
+    """The columns that `Frontend.encode` filled."""
+    return frame[[name for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)]]

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from penex.data.tables.encoding import TableEncoder
-from penex.learners.base import Predictor
+from penex.learners.base import Encoder, Predictor
 from penex.learners.frontends import Pretrained
 from penex.learners.network import Network, epochs_for
 from penex.training.examples import Weights
@@ -28,7 +28,7 @@ class MLP(Network):
     weight_decay: float = 0.05
 
     name = "mlp"
-    encoder = TableEncoder
+    encoder: ClassVar[type[Encoder] | None] = TableEncoder
     stacks = True
     prefers_gpu = False
     prediction_rows = 2048

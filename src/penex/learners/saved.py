@@ -1,6 +1,7 @@
 """A model's folder: model.json, a safetensors file for each member, and any pretrained network."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from penex.errors import InputError
+from penex.learners.base import Learner
 from penex.learners.decision import Decision
 from penex.learners.ensemble import Ensemble, Member
 from penex.learners.families import learner_from_json
@@ -23,7 +25,9 @@ def write(folder: Path, facts: dict[str, Any], ensemble: Ensemble) -> None:
     with new_folder(folder) as draft:
         for place, learner in enumerate(learners):
             own = {n: each.weights for n, each in enumerate(members) if each.learner == learner}
-            rest = learner.save(_shared_folder(draft, place), list(own.values()))
+            rest = list(own.values())
+            if _keeper([each.frontend.to_json() for each in learners], place) == place:
+                rest = learner.save(_shared_folder(draft, place), rest)
             for number, weights in zip(own, rest, strict=True):
                 # safetensors would write a transposed array's bytes in the wrong order.
                 arrays = {name: np.asarray(each, order="C") for name, each in weights.items()}
@@ -68,10 +72,11 @@ def read(folder: Path) -> tuple[dict[str, Any], Ensemble]:
 
 
 def _read(folder: Path, saved: dict[str, Any]) -> Ensemble:
-    learners = [
-        learner_from_json(each, _shared_folder(folder, place))
-        for place, each in enumerate(saved["learners"])
-    ]
+    learners: list[Learner] = []
+    for place, each in enumerate(saved["learners"]):
+        learners.append(learner_from_json(each, _shared_folder(folder, place)))
+        keeper = learners[_keeper([each["frontend"] for each in saved["learners"]], place)]
+        learners[place] = replace(learners[place], frontend=keeper.frontend)
     members = []
     for number, each in enumerate(saved["members"]):
         learner, weights = learners[each["learner"]], load_file(_member_file(folder, number))
@@ -103,6 +108,11 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
         "members": [member | vote for member in saved["members"]],
         "checksums": {},
     }
+
+
+def _keeper(frontends: list[dict[str, Any]], learner: int) -> int:
+    """Learners on one frozen network share the first one's copy of it."""
+    return frontends.index(frontends[learner]) if frontends[learner].get("frozen") else learner
 
 
 def _shared_folder(folder: Path, learner: int) -> Path:

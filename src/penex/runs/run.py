@@ -9,12 +9,13 @@ from statistics import fmean
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from penex.data import Dataset, Split, fingerprint, screened
 from penex.data.dataset import Indices
-from penex.learners.frontends import Frontend
+from penex.learners.frontends import Frontend, Terms, as_frame, text_columns
 from penex.learners.network import Network
-from penex.learners.tasks import Features, Fit, Task
+from penex.learners.tasks import Features, Fit, Task, pieces
 from penex.noise.arrays import check_share
 from penex.options import Computing, Fitting
 from penex.runs import cache
@@ -117,32 +118,52 @@ class Run:
         test = split.test if split and is_table else self.rows[:0]
         if (key := (frontend, digest(test))) not in self._files:
             self.store.cache.mkdir(exist_ok=True)
-            self._files[key] = self._write_table(test) if is_table else self._write_array(frontend)
+            if is_table or isinstance(frontend, Terms):
+                self._files[key] = self._write_table(frontend, test)
+            else:
+                self._files[key] = self._write_array(frontend)
         return self._files[key]
 
-    def _write_table(self, test: Indices) -> Path:
-        frame = screened(self.dataset, test) if len(test) else self.dataset.inputs
-        path = self.store.cache / f"features-{digest(*frame.columns)}.feather"
+    def _write_table(self, frontend: Frontend, test: Indices) -> Path:
+        frame = as_frame(screened(self.dataset, test) if len(test) else self.dataset.inputs)
+        path = self.store.cache / f"features-{digest(frontend.to_json(), *frame.columns)}.feather"
         if path not in self._files.values():
+            texts = frame[text_columns(frame)]
+            frame = frame.drop(columns=texts.columns)
+            if frontend.reads_text:
+                frame = frame.join(cache.read_features(self._write_texts(frontend, texts)))
             cache.write_table(path, frame)
         return path
 
-    def _write_array(self, frontend: Frontend) -> Path:
-        name = digest(frontend.to_json(), frontend.revision, self.rows)
-        stage, total = f"Preparing the {self.dataset.kind}", len(self.rows)
-
-        def features(rows: Indices) -> Any:
-            done = int(self.rows.searchsorted(rows[0]))
-            if self.clock.left() < 0:
-                needed = self.clock.elapsed() * (total - done) / done if done else None
-                raise self.clock.too_short(needed)
-            self.progress(stage, done, total)
-            return frontend.features(self.dataset.inputs, rows, self.device)
-
-        if not cache.is_whole(path := self.store.cache / f"features-{name}.npy"):
-            cache.write_array(path, self.rows, frontend.rows_at_once, features)
-            self.progress(stage, total, total)
+    def _write_texts(self, frontend: Frontend, texts: pd.DataFrame) -> Path:
+        """Apart from the other columns, which may differ from split to split."""
+        if not cache.is_whole(path := self._cached(frontend, "feather")):
+            parts = pieces(self.rows, frontend.rows_at_once)
+            encoded = pd.concat(self._prepare(frontend, texts, rows) for rows in parts)
+            cache.write_table(path, encoded.set_axis(self.rows).reindex(range(len(texts))))
         return path
+
+    def _write_array(self, frontend: Frontend) -> Path:
+        if not cache.is_whole(path := self._cached(frontend, "npy")):
+            features = partial(self._prepare, frontend, self.dataset.inputs)
+            cache.write_array(path, self.rows, frontend.rows_at_once, features)
+        return path
+
+    def _cached(self, frontend: Frontend, suffix: str) -> Path:
+        name = digest(frontend.to_json(), frontend.revision, self.rows)
+        return self.store.cache / f"features-{name}.{suffix}"
+
+    def _prepare(self, frontend: Frontend, inputs: Any, rows: Indices) -> Any:
+        """The features of the next few of `self.rows`, with an eye on the clock."""
+        done, total = int(self.rows.searchsorted(rows[0])), len(self.rows)
+        if self.clock.left() < 0:
+            needed = self.clock.elapsed() * (total - done) / done if done else None
+            raise self.clock.too_short(needed)
+        stage = f"Preparing the {'images' if self.dataset.kind == 'images' else 'text'}"
+        self.progress(stage, done, total)
+        features = frontend.features(inputs, rows, self.device)
+        self.progress(stage, done + len(rows), total)
+        return features
 
 
 @contextmanager

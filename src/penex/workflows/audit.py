@@ -19,6 +19,7 @@ from penex.data.checked import checking_table, identifiers
 from penex.data.dataset import Indices
 from penex.data.spreadsheets import as_csv
 from penex.learners.families import choose_learners
+from penex.learners.frontends import Frontend
 from penex.options import Auditing
 from penex.report.audit import commands, render_audit
 from penex.report.review import render_review
@@ -64,8 +65,8 @@ def run_audit(
     with open_store(out := out.expanduser(), request("audit", dataset, options)) as store:
         store.borrow(correcting.earlier_audits(out, options))
         learner, _ = choose_learners(dataset, options)
-        # A table's features are the table itself, which is quicker to read again than to keep.
-        keep = dataset.kind != "table"
+        # A plain table is quicker to read again than to keep.
+        keep = learner.frontend != Frontend()
         with open_run(store, dataset, options, clock, progress, keep_features=keep) as run:
             fitted = correcting.first_pass(run, learner, options, keep_test_out=False)
             correction = correcting.judge(run, fitted, checks, every)

@@ -96,7 +96,7 @@ def _finished(store: Store) -> dict[str, Any] | None:
 def _measure(
     dataset: Dataset, options: Comparing, store: Store, clock: Clock, progress: Progress
 ) -> Outcome:
-    learner = choose_learner(dataset.kind, options.model, options.fine_tune)
+    learner = choose_learner(dataset, options.model, options.fine_tune)
     device = choose_device(options.device, learner.prefers_gpu)
     splits = make_splits(
         dataset.labels,
