@@ -57,7 +57,7 @@ def test_every_form_of_label(y):
 
 @pytest.mark.parametrize("y", [Y, ONE_HOT], ids=["sparse", "one-hot"])
 def test_options_and_sample_weights(y):
-    options = {"alpha": -0.3, "normalizer": "batch", "label_smoothing": 0.1}
+    options = {"alpha": -0.3, "strength": 1.5, "label_smoothing": 0.1}
     model = network(loss=PENEXLoss(**options))
     assert_step_descends(model, repeated(COPIES, **options), X, y, sample_weight=COPIES)
 
@@ -145,6 +145,14 @@ def test_logits_are_not_taken_for_a_softmax(logits, dtype):
 def test_bad_input(options, labels, logits, message):
     with pytest.raises(ValueError, match=message):
         PENEXLoss(**options)(labels, logits)
+
+
+@pytest.mark.parametrize("activation", [None, "softmax"])
+@pytest.mark.parametrize("y", [Y, Y[:, None], ONE_HOT], ids=["flat", "column", "hot"])
+def test_the_torch_loss_is_refused_and_names_this_one(y, activation):
+    model = network(loss=penex.PENEXLoss(), activation=activation)
+    with pytest.raises((TypeError, ValueError, RuntimeError), match=r"penex\.keras\.PENEXLoss"):
+        model.fit(X, y, verbose=0)
 
 
 def test_a_label_out_of_range_is_not_skipped():

@@ -32,7 +32,7 @@ _EPSILON = {"bfloat16": 2**-7, "float16": 2**-10}
 class PENEXLoss(keras.losses.Loss):  # type: ignore[misc]
     """In place of `SparseCategoricalCrossentropy` or `CategoricalCrossentropy`, on logits.
 
-    `alpha` and `normalizer` are those of `penex.penex_loss`, and the other arguments are Keras's.
+    `alpha`, `strength` and `normalizer` are those of `penex.penex_loss`, and the rest are Keras's.
     Labels are class indices or probabilities, told apart by their shape. Sample weights, class
     weights and masks count in the normaliser too. A model that ends in a softmax is refused.
 
@@ -44,7 +44,8 @@ class PENEXLoss(keras.losses.Loss):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        alpha: float = 0.1,
+        alpha: float = 0.0,
+        strength: float = 1.0,
         normalizer: Normalizer = "auto",
         from_logits: bool = True,
         ignore_class: int | None = None,
@@ -54,7 +55,11 @@ class PENEXLoss(keras.losses.Loss):  # type: ignore[misc]
         name: str = "penex_loss",
         dtype: Any = None,
     ) -> None:
-        self.options: dict[str, Any] = {"alpha": alpha, "normalizer": normalizer}
+        self.options: dict[str, Any] = {
+            "alpha": alpha,
+            "strength": strength,
+            "normalizer": normalizer,
+        }
         check_options(**self.options, label_smoothing=label_smoothing)
         if keras.config.backend() not in _ROW_LOSSES:
             raise InputError(_WRONG_BACKEND)

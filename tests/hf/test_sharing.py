@@ -57,7 +57,7 @@ def train_lookup(spread, folder, size, **options):
         logging_steps=20,
     )
     run.train()
-    return run, (net.logits.detach() / 1.1).logsumexp(1)
+    return run, net.logits.detach().logsumexp(1)
 
 
 @pytest.mark.parametrize("size", [1, 2])

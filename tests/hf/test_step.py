@@ -18,8 +18,8 @@ def test_step_descends_the_formula(name, lora, tmp_path):
             r=2, target_modules="all-linear", init_lora_weights=False, fan_in_fan_out=name == "gpt2"
         )
         net = peft.get_peft_model(net, config)
-    loss = tiny.formula(*tiny.predictions(name, net, data), alpha=0.3)
-    run = tiny.trainer(net, data, tmp_path, options={"alpha": 0.3})
+    loss = tiny.formula(*tiny.predictions(name, net, data), alpha=-0.3, strength=2)
+    run = tiny.trainer(net, data, tmp_path, options={"alpha": -0.3, "strength": 2})
     tiny.assert_step_descends(run, loss)
     assert run.state.log_history[0]["loss"] == pytest.approx(loss.item(), rel=1e-5)
 
@@ -75,7 +75,7 @@ def test_recomputed_and_compiled_models(arguments, tmp_path):
 
 def test_mixed_precision(tmp_path):
     net, data = tiny.model("sequence"), tiny.examples("sequence")
-    loss = tiny.formula(*tiny.predictions("sequence", net, data), shared=False)
+    loss = tiny.formula(*tiny.predictions("sequence", net, data))
     run = tiny.trainer(
         net, data, tmp_path, bf16=True, per_device_train_batch_size=2, gradient_accumulation_steps=4
     )

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import torch
 import transformers as hf
 
+from penex import penex_loss
 from penex.hf import Trainer
 
 WORDS, LENGTH, CLASSES = 24, 6, 3
+ROW_ALPHA = 0.3  # without sharing, alpha 0 would be cross-entropy
 _SIZES = {"vocab_size": WORDS, "num_labels": CLASSES, "pad_token_id": 0}
 _LAYERS = {
     **_SIZES,
@@ -115,7 +117,7 @@ def trainer(net, data, folder, kind=Trainer, *, options=None, **arguments):
     return kind(net, args, train_dataset=data, eval_dataset=data, **options or {})
 
 
-def accumulating(net, data, folder, size, steps, kind=Trainer, alpha=0.1, **arguments):
+def accumulating(net, data, folder, size, steps, kind=Trainer, alpha=ROW_ALPHA, **arguments):
     """A trainer whose rows are independent, so that its step must equal one whole batch's."""
     arguments |= {"per_device_train_batch_size": size, "gradient_accumulation_steps": steps}
     return trainer(
@@ -146,12 +148,11 @@ def whole_and_resumed(folder, stop, kind=Trainer):
     return weights(None), weights(str(folder / f"checkpoint-{stop}"))
 
 
-def formula(logits, target, alpha=0.1, *, shared=True, smoothing=0.0):
-    scores = logits / (1 + alpha)
-    sums = scores.exp().sum(1, keepdim=True)
-    terms = (alpha * ((sums.mean() if shared else sums).log() - scores)).expm1() / alpha
-    own = terms[torch.arange(len(target)), target]
-    return 0.7 * (1 + alpha) * ((1 - smoothing) * own.mean() + smoothing * terms.mean())
+def formula(logits, target, *, shared=True, smoothing=0.0, **options):
+    """The dense loss, which its own tests hold to an independent oracle."""
+    if not shared:
+        options |= {"normalizer": "row", "alpha": ROW_ALPHA}
+    return penex_loss(logits, target, label_smoothing=smoothing, **options)
 
 
 def assert_step_descends(run, loss):

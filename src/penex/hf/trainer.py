@@ -23,9 +23,9 @@ from penex.loss.rule import Normalizer, check_options
 class Trainer(transformers.Trainer):
     """`transformers.Trainer`, with `penex_loss` in place of cross-entropy.
 
-    Takes the same arguments, and `alpha` and `normalizer` as `penex_loss` does. The logs gain
-    `penex_shared`, the fraction of batches in which "auto" shared the normaliser. `eval_loss` is
-    the log loss per target. The model is not changed, and is saved and loaded as usual.
+    Takes the same arguments, and `alpha`, `strength` and `normalizer` as `penex_loss` does. The
+    logs gain `penex_shared`, the fraction of batches in which "auto" applied its penalty.
+    `eval_loss` is the log loss per target. The model is unchanged, and saved and loaded as usual.
 
     A subclass's own `compute_loss` has its calls to cross-entropy replaced too. A step whose loss
     does not come from PENEX is an error.
@@ -38,12 +38,13 @@ class Trainer(transformers.Trainer):
     def __init__(
         self,
         *args: Any,
-        alpha: float = 0.1,
+        alpha: float = 0.0,
+        strength: float = 1.0,
         normalizer: Normalizer = "auto",
         fused: bool = True,
         **kwargs: Any,
     ) -> None:
-        options: dict[str, Any] = {"alpha": alpha, "normalizer": normalizer}
+        options: dict[str, Any] = {"alpha": alpha, "strength": strength, "normalizer": normalizer}
         check_options(**options)
         super().__init__(*args, **kwargs)
         self._check_arguments()
@@ -129,7 +130,8 @@ class Trainer(transformers.Trainer):
         if training and not depends_on_penex(loss, nodes):
             raise InputError(
                 "the loss from compute_loss never reached PENEX: compute it with F.cross_entropy "
-                "or nn.CrossEntropyLoss, which PENEX replaces, or use transformers.Trainer"
+                "or nn.CrossEntropyLoss, which PENEX replaces. For any other loss, a binary one "
+                "included, use transformers.Trainer"
             )
         self._reached_penex = True
         return result

@@ -11,6 +11,7 @@ from penex.loss.batch import Array, Batch, largest
 from penex.loss.rule import Rule
 
 _KERAS = "In Keras, use penex.keras.PENEXLoss"
+_SWAPPED = f"the arguments look swapped: logits come first, then targets. {_KERAS}"
 _BINARY = "for one logit a row, or several labels a row, use penex.BinaryPENEXLoss"
 
 
@@ -77,12 +78,17 @@ def check_order(logits: Tensor, target: Tensor) -> None:
         raise TypeError(f"logits and targets must be torch tensors, not {kinds}. {_KERAS}")
     if not logits.is_floating_point():
         raise TypeError(f"logits must be floating-point, not {logits.dtype}; they come first")
+    # Keras casts class indices to floats, so only their size shows that they came first.
+    if target.is_floating_point() and target.ndim > 1 and target.shape[-1] > 1:
+        rows = target.shape[:-1]
+        if logits.shape in (rows, (*rows, 1)):
+            raise ValueError(_SWAPPED)
     if not target.requires_grad or logits.requires_grad:
         return
     # Targets that are learned against frozen logits are rare, so it costs little to look closer.
     readable = not (logits.is_meta or torch.compiler.is_compiling())
     if logits.shape != target.shape or (readable and ((logits >= 0) & (logits <= 1)).all()):
-        raise ValueError(f"the arguments look swapped: logits come first, then targets. {_KERAS}")
+        raise ValueError(_SWAPPED)
 
 
 def class_axis(logits: Tensor, dim: int) -> int:
