@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS ?= build/floors
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: bench demo gpu test
+.PHONY: bench demo floors gpu test
 
 demo: .venv/demo-installed
 	$(BIN)/penex compare
@@ -24,6 +25,31 @@ gpu: .venv/test-installed
 		'Without one, make test runs the kernels in an interpreter.')"
 	$(BIN)/pytest --quiet tests/loss -k cuda
 	$(BIN)/python benchmarks/speed/gpu.py --out benchmarks/results/gpu.jsonl
+
+# The oldest versions that pyproject.toml allows, in one environment for each group of extras.
+floors: floors-base floors-cli floors-hf
+
+floors-base: EXTRAS = jax keras
+floors-base: TOOLS = optax scikit-learn setuptools
+floors-base: TESTS = tests/loss tests/test_baselines.py tests/test_jax.py tests/test_keras.py \
+	tests/test_metrics.py tests/test_running.py -k "not triton"
+floors-cli: EXTRAS = cli cluster sklearn
+floors-cli: TOOLS = openpyxl psutil
+floors-cli: TESTS = tests/cli tests/data tests/training tests/test_formats.py tests/test_sklearn.py \
+	-k "not frozen and not fine-tuned"
+floors-hf: EXTRAS = hf
+floors-hf: TOOLS = peft
+# The oldest Transformers has no activation_checkpointing, and cannot compile on the oldest torch.
+floors-hf: TESTS = tests/hf --ignore tests/hf/test_sft.py -k "not checkpointing and not compiled"
+
+floors-%: .venv/test-installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)/$*
+	$(BIN)/uv pip install --quiet --python $(FLOORS)/$* --resolution lowest-direct \
+		--requirements pyproject.toml $(addprefix --extra ,$(EXTRAS))
+	$(BIN)/uv pip freeze --quiet --python $(FLOORS)/$* > $(FLOORS)/$*.txt
+	$(BIN)/uv pip install --quiet --python $(FLOORS)/$* --constraints $(FLOORS)/$*.txt \
+		--editable . hypothesis pytest $(TOOLS)
+	OMP_NUM_THREADS=1 $(FLOORS)/$*/bin/pytest --quiet -W ignore $(TESTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -13,6 +13,8 @@ from loss.harness import assert_close, problem, uneven
 
 from penex.jax import penex_loss
 
+enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64  # before JAX 0.8
+
 # These programs are tiny and run once or twice, so compiling them is all of the cost.
 quick_jit = functools.partial(
     jax.jit,
@@ -22,7 +24,7 @@ quick_jit = functools.partial(
 
 @pytest.fixture(autouse=True)
 def float64():
-    with jax.enable_x64(True):
+    with enable_x64(True):
         yield
 
 
@@ -45,7 +47,9 @@ class TestJax(Conformance):
                 logits, target, upstream * share, where, axis=dim, **options
             )
             values, gradient = map(np.asarray, outputs)
-            return (values if reduction == "none" else values.sum() * share), gradient
+            return (
+                values if reduction == "none" else values.sum() * values.dtype.type(share)
+            ), gradient
 
         return evaluate
 
@@ -104,7 +108,7 @@ def test_half_precision(dtype):
     logits, labels = problem()
     logits[0, 0] = 12
     logits = logits.astype(dtype)
-    with jax.enable_x64(False):
+    with enable_x64(False):
         values, gradient = values_and_gradient(logits, labels)
     assert (values.dtype, gradient.dtype) == (jnp.float32, dtype)
     true_values, true_gradient = oracle.evaluate(logits, labels, reduction="none")

@@ -2,7 +2,10 @@
 
 import math
 
-from numpy.lib.array_utils import normalize_axis_tuple
+try:
+    from numpy.lib.array_utils import normalize_axis_tuple
+except ImportError:  # NumPy 1
+    from numpy.core.numeric import normalize_axis_tuple  # type: ignore
 
 from penex.errors import needs_extra
 

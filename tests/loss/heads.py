@@ -1,6 +1,7 @@
 """Seeded output layers, and the fused head beside the float64 oracle."""
 
 import numpy as np
+import pytest
 import torch
 from loss import oracle
 from loss.harness import assert_close, tensors, uneven
@@ -8,6 +9,8 @@ from loss.harness import assert_close, tensors, uneven
 from penex import linear_penex_loss
 
 ALL = (True, True, True)
+HAS_MODULE = hasattr(torch.nn, "LinearCrossEntropyLoss")
+needs_module = pytest.mark.skipif(not HAS_MODULE, reason="LinearPENEXLoss needs torch 2.13")
 
 
 def layer(rows=37, classes=53, width=7, *, ignored=0.2, offset=0.0, spread=0.0, seed=0):

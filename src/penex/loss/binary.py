@@ -154,6 +154,10 @@ class BinaryPENEXLoss(nn.BCEWithLogitsLoss):
         return f"alpha={self.alpha}"
 
 
+def _trailing_pairs(first: tuple[int, ...], second: tuple[int, ...]) -> list[tuple[int, int]]:
+    return [(first[-i], second[-i]) for i in range(1, 1 + min(len(first), len(second)))]
+
+
 def _check_arguments(
     logits: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, can_read: bool
 ) -> None:
@@ -161,7 +165,7 @@ def _check_arguments(
     if target.shape != shape:
         raise ValueError(f"target needs the logits' shape {shape}, not {tuple(target.shape)}")
     for name, each in {"weight": weight, "pos_weight": pos_weight}.items():
-        sizes = [] if each is None else list(zip(each.shape[::-1], shape[::-1], strict=False))
+        sizes = [] if each is None else _trailing_pairs(tuple(each.shape), shape)
         if each is not None and (each.ndim > len(shape) or any(a not in (1, b) for a, b in sizes)):
             raise ValueError(f"{name} of shape {tuple(each.shape)} does not broadcast to {shape}")
         if can_read:

@@ -13,6 +13,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is dep
 LARGE = (70, 64, 30)
 # Both of these would cost more than the compilation that they prepare for.
 QUICK_INDUCTOR = {"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}
+IS_OLD = torch.__version__ < "2.8"
+if IS_OLD:
+    QUICK_INDUCTOR = {}
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +44,7 @@ def test_one_graph(kind, options):
     assert_compiled_conforms(compiled, *problem(**kind), weight=uneven(5), **options)
 
 
+@pytest.mark.skipif(IS_OLD, reason="needs set_stance")
 def test_one_graph_serves_every_batch_size_and_both_sides_of_the_switch():
     compiled = torch.compile(PENEXLoss(), fullgraph=True, backend="aot_eager", dynamic=True)
     assert_compiled_conforms(compiled, *problem(ignored=0.3))
@@ -110,6 +114,7 @@ def test_many_logits_on_a_cpu_take_the_eager_passes(kind, options, backend):
         assert_close(ours, truth)
 
 
+@pytest.mark.skipif(IS_OLD, reason="the operator is not used")
 def test_the_operator_is_hidden_only_where_its_gradient_will_do():
     def operators(loss, *arguments):
         seen = []

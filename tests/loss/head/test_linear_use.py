@@ -6,10 +6,9 @@ import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from loss.harness import NORMALIZERS, assert_close
-from loss.heads import assert_matches, expected, fused, layer, leaves
+from loss.heads import HAS_MODULE, assert_matches, expected, fused, layer, leaves, needs_module
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
 from torch.nn.utils import parametrize
 from torch.utils.checkpoint import checkpoint
 
@@ -123,8 +122,16 @@ def test_evaluation(softcap, monkeypatch):
 
 def module_and_batch(**options):
     torch.manual_seed(0)
+    if not HAS_MODULE:
+        pytest.skip("needs torch 2.13")
     head = LinearPENEXLoss(6, 50, bias=True, **options)
     return head, torch.randn(20, 6), torch.arange(20)
+
+
+@pytest.mark.skipif(HAS_MODULE, reason="for make floors")
+def test_the_module_names_the_torch_that_it_needs():
+    with pytest.raises(ImportError, match=r"needs torch 2\.13"):
+        LinearPENEXLoss(6, 50)
 
 
 def test_module_passes_its_options_and_loads_torchs_state():
@@ -173,7 +180,10 @@ def test_an_adapter_or_a_hook_is_refused_rather_than_bypassed():
         head.evaluate(input, target)
 
 
+@needs_module
 def test_a_sharded_head_works_in_its_forward_and_is_refused_outside():
+    from torch.distributed.fsdp import fully_shard  # not in torch 2.5
+
     head, input, target = module_and_batch()
     (truth,) = torch.autograd.grad(head(input, target), head.linear.weight)
     dist.init_process_group("fake", store=dist.HashStore(), rank=0, world_size=1)

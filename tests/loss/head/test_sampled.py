@@ -156,6 +156,7 @@ def test_second_derivatives():
     assert torch.autograd.gradgradcheck(loss, parts, fast_mode=True)
 
 
+@needs_module
 def test_evaluation_is_exact():
     head = penex.LinearPENEXLoss(4, CLASSES, num_samples=3, frequencies=ZIPF)
     features, target = torch.randn(2, 6, 4), torch.randint(CLASSES, (2, 6))
@@ -167,6 +168,7 @@ def test_evaluation_is_exact():
 
 
 @pytest.mark.parametrize("uniform", [True, False])
+@needs_module
 def test_a_step_makes_nothing_as_large_as_the_classes(uniform):
     classes, sizes = 100_000, []
     ones = torch.ones(classes)

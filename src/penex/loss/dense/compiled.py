@@ -12,10 +12,12 @@ from penex.loss.targets import Targets, working_dtype
 
 # With fewer logits, the call into Python costs more than the generated code loses.
 _LEAST_ELEMENTS = 1 << 17
+# Older versions lack `guard_or_false`, and compile the traced loss at every size.
+_HAS_GUARDS = torch.__version__ >= "2.8"
 
 
 def prefers_operator(logits: Tensor, *constants: Tensor | None) -> bool:
-    if not torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting():
+    if not _HAS_GUARDS or not torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting():
         return False
     from torch.fx.experimental.symbolic_shapes import guard_or_false  # slow to import
 

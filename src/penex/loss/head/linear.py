@@ -1,6 +1,6 @@
 """An output layer and its loss in one call, which never holds the full logits."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -109,7 +109,21 @@ def linear_evaluate(
     return Evaluation(losses.mean(), accuracy, predictions.view(target.shape))
 
 
-class LinearPENEXLoss(nn.LinearCrossEntropyLoss):
+class _NeedsNewerTorch(nn.Module):
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise ImportError(
+            f"LinearPENEXLoss needs torch 2.13 or later, not {torch.__version__}: upgrade torch, "
+            "or call linear_penex_loss with the weight of your own nn.Linear"
+        )
+
+
+if TYPE_CHECKING or hasattr(nn, "LinearCrossEntropyLoss"):
+    _TorchHead = nn.LinearCrossEntropyLoss
+else:
+    _TorchHead = _NeedsNewerTorch
+
+
+class LinearPENEXLoss(_TorchHead):
     """`linear_penex_loss` with its own layer, `linear`, in place of `nn.LinearCrossEntropyLoss`.
 
     In eval mode it is exact, whatever `num_samples` says.
