@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -77,6 +78,7 @@ def joined(pieces: Sequence[Cells]) -> Cells:
     )
 
 
+@lru_cache(4)
 def spread(rows: int, most: int = SAMPLE_ROWS) -> NDArray[np.int64]:
     """A fixed sample of row numbers in order: a file's first rows are often not typical."""
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))

@@ -7,16 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from penex.data.files import blocks, open_text
 from penex.data.limits import LIMITS, check_limits
 from penex.data.names import fold
 from penex.data.tables import lines
-from penex.data.tables.cells import matches
+from penex.data.tables.cells import matches, string_columns
 from penex.data.tables.layout import HEAD_ROWS, Layout, column_names, find_header
 from penex.data.tables.numbers import usual_mark
 from penex.data.threads import in_threads
@@ -29,9 +30,15 @@ QUOTED = r'"[^"]*(?:""[^"]*)*"'
 Types = dict[str, pa.DataType]
 
 
+class Block(NamedTuple):
+    text: str  # whole rows
+    line: int  # the number of the first
+    line_ends: int
+
+
 def read_delimited(path: Path, layout: Layout) -> Iterator[pa.Table]:
     with open_text(path) as file:
-        sample, _ = next(_whole_rows(file, 1, 1 << 17), ("", 1))
+        sample = next(_whole_rows(file, 1, 1 << 17), Block("", 1, 0)).text
         file.seek(0)
         if "\0" in sample[:2] or sample.startswith(("PK\3", "PAR1")):
             raise InputError(f"{path.name} is not plain text; check its ending, or save it as CSV.")
@@ -63,12 +70,12 @@ def _tables(file: TextIO, sample: str, parser: "Parser", layout: Layout) -> Iter
         note = "Read as Western Windows text; if letters look wrong, save it as UTF-8."
         about["notes"] = f"{note}\n{about.get('notes', '')}"
 
-    def parse(block: tuple[str, int]) -> pa.Table:
-        text, line = block
+    def parse(block: Block) -> pa.Table:
+        text, line, line_ends = block
         text = parser.tidy(text, line) if parser.separator == "\t" else text
         with suppress(pa.ArrowInvalid):  # converting numbers while parsing is fastest
             table = parser.table(text, names, numbers, mark)
-            if '"' not in text or (len(table) == text.count("\n") and ' "' not in text):
+            if '"' not in text or (len(table) == line_ends and not _has_leading_spaces(table)):
                 return table
         text = text if parser.separator == "\t" else parser.tidy(text, line)
         with suppress(pa.ArrowInvalid):
@@ -97,9 +104,10 @@ class Parser:
     ) -> pa.Table:
         """Columns without one of `types` hold strings."""
         encoded = (text or "\n").encode()
+        size = 1 << 20 if types else len(encoded)  # small pieces are faster, but no row may be cut
         return csv.read_csv(
             pa.py_buffer(encoded),
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(encoded)),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=size),
             csv.ParseOptions(delimiter=self.separator, **parsing),
             csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()) | types,
@@ -164,6 +172,12 @@ class Parser:
         return re.sub(rf"(?<![^{ends}]) *({QUOTED})", r"\1", text) if spaced else text
 
 
+def _has_leading_spaces(table: pa.Table) -> bool:
+    """After a space, Arrow takes a quotation mark for a character."""
+    columns = string_columns(table).values()
+    return any(pc.any(pc.starts_with(cells, " ")).as_py() for cells in columns)
+
+
 def _quoted(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"'
 
@@ -175,15 +189,16 @@ def _quotes_join_whole_rows(text: str) -> bool:
     return len(tabs) == 1 and tabs != {0} and any(row.count('"') % 2 for row in rows)
 
 
-def _whole_rows(file: TextIO, line: int, size: int = 1 << 23) -> Iterator[tuple[str, int]]:
-    """Blocks that do not end inside a quoted cell, each with the number of its first line."""
+def _whole_rows(file: TextIO, line: int, size: int = 1 << 23) -> Iterator[Block]:
+    """Blocks that do not end inside a quoted cell."""
     for block in blocks(file, size):
         pieces, quotes = [block], block.count('"') if '"' in block else 0
         while quotes % 2 and len(pieces) < MOST_CELL_LINES and (more := file.readline(size)):
             pieces.append(more)
             quotes += more.count('"')
-        yield (block := "".join(pieces)), line
-        line += block.count("\n")
+        block = "".join(pieces)
+        yield Block(block, line, line_ends := block.count("\n"))
+        line += line_ends
 
 
 def _separator(sample: str) -> tuple[str, float]:

@@ -92,7 +92,9 @@ def _filled(row: Row) -> int:
 def _first_full_row(head: Sequence[Row]) -> int:
     """The first row that is about as full as most, unlike the titles and notes above it."""
     # The first cell does not count: above an index it is empty, and in a title it is not.
-    counts = {place: _filled(row[1:]) for place, row in enumerate(head) if _filled(row)}
+    counts = {
+        place: _filled(row[1:]) for place, row in enumerate(head) if not all(map(is_blank, row))
+    }
     usual = median_high(list(counts.values())[len(counts) // 2 :] or [0])
     return next((place for place, count in counts.items() if count >= 0.75 * usual), 0)
 

@@ -62,9 +62,11 @@ def from_sheets(
     sheets, inputs = _listed_images(sheets, roles, kinds, images)
 
     cells = _words(sheets, target)
+    numbered = sheets[0].about("layout") == "numbered"
+    called = f"The target {target!r}" + f" (a position: {sheets[0].name} has no header)" * numbered
     if not verbatim:
-        refuse_continuous(cells, f"The target {target!r}")
-    labels, classes = encode_labels(cells, f"The target {target!r}", notes, verbatim)
+        refuse_continuous(cells, called)
+    labels, classes = encode_labels(cells, called, notes, verbatim)
     row_parts = _parts(sheets, roles.split, parts)
     inputs = inputs or _inputs(sheets, roles, kinds, labels, row_parts)
     if not inputs.columns:
@@ -78,10 +80,8 @@ def from_sheets(
     schema = {"target": target, "columns": inputs.columns, **sheets[0].notation.to_schema()}
     if layout := sheets[0].about("layout"):
         schema |= {"layout": layout, "positions": sheets[0].table.column_names}
-        notes.append(
-            f"The target is the column {target!r}; `target` chooses another."
-            * (layout == "numbered")
-        )
+    if numbered:
+        notes.append(f"The target is the column {target!r}; `target` chooses another.")
     notes = [note for sheet in sheets for note in sheet.notes(inputs.columns)] + notes
     dataset = Dataset(
         name=sheets[0].name,

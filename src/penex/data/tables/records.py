@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 
 import pyarrow as pa
@@ -23,7 +24,7 @@ def read_json(path: Path, layout: Layout) -> Iterator[pa.Table]:
             yield _table(f'{{"rows": {text}}}' if text.startswith("[") else text, layout, path)
             return
         line = 1
-        for block in filter(str.strip, blocks(file)):
+        for block in filterfalse(str.isspace, blocks(file)):
             try:
                 yield _table(block, layout, path)
             except pa.ArrowInvalid:
@@ -55,8 +56,8 @@ def _parse(text: str, path: Path) -> pa.Table:
     from pyarrow import json
 
     encoded = text.encode()
-    whole = json.ReadOptions(block_size=len(encoded) + 1)
-    table = json.read_json(pa.py_buffer(encoded), whole, json.ParseOptions(newlines_in_values=True))
+    whole = json.ReadOptions(use_threads=False, block_size=len(encoded) + 1)
+    table = json.read_json(pa.py_buffer(encoded), whole)
     # One object that holds the list of records, as in {"data": [...]}.
     lists = [pc.list_flatten(c) for c in table.columns if pa.types.is_list(c.type)]
     records = [each for each in lists if pa.types.is_struct(each.type)]

@@ -36,7 +36,7 @@ def stream_table(
 ) -> Iterator[Batch]:
     path = source if isinstance(source, Path) else None
     name, schema = path.name if path else "the new data", layout.trained
-    finder, start, sums = Finder(path, images), 1, pd.Series(dtype=float)
+    finder, start, sums = Finder(path, images), 1, dict[str, float]()
     for table, following in pairwise(chain(chunks(source, layout), [None])):
         assert table is not None
         sheet = Sheet(name, table, np.arange(start, start + len(table)), notation, path, start > 1)
@@ -62,7 +62,9 @@ def stream_table(
         frame = typed_frame([sheet], kinds)
         skipped = dict.fromkeys(_empty_rows(table, frame) if is_sheet else [], "the empty rows")
         if is_sheet and (following is not None or marked):
-            sums = sums.add(frame.select_dtypes(float).sum(), fill_value=0)
+            for column in (c for c, kind in kinds.items() if kind == "number"):
+                numbers = frame[column].to_numpy()
+                sums[column] = sums.get(column, 0) + numbers.sum(where=~np.isnan(numbers))
         if total or (marked and _adds_up(frame.iloc[-1], sums)):
             skipped[len(table) - 1] = "the last row, a total"
         inputs = frame if schema["kind"] == "table" else frame.iloc[:, 0].to_numpy(object)
@@ -107,11 +109,11 @@ def _empty_rows(table: pa.Table, inputs: pd.DataFrame) -> list[int]:
     return rows[are_empty(table.take(rows))].tolist() if table.num_columns > 1 else []
 
 
-def _adds_up(last: pd.Series, sums: pd.Series) -> bool:
+def _adds_up(last: pd.Series, sums: dict[str, float]) -> bool:
     """Whether most of the last row's numbers total those above, and so are half the `sums`."""
-    numbers = last[sums.index].dropna().astype(float)
-    halves = np.isclose(2 * numbers, sums[numbers.index], rtol=1e-3) & (numbers != 0)
-    return bool(len(sums)) and 2 * halves.sum() >= len(numbers)
+    given = [column for column in sums if pd.notna(last[column])]
+    halves = [last[c] != 0 and np.isclose(2 * last[c], sums[c], rtol=1e-3) for c in given]
+    return bool(sums) and 2 * sum(halves) >= len(given)
 
 
 def _images(
