@@ -19,6 +19,7 @@ def labelled(labels, **options):
     ("labels", "classes", "codes"),
     [
         (["cat", " Cat", "cat ", "dog"], ["cat", "dog"], [0, 0, 0, 1]),
+        (["a cat", "a cat", "a\xa0cat", "\uff41 cat", "dog"], ["a cat", "dog"], [0, 0, 0, 0, 1]),
         (["1", "1.0", "10", "2"], ["1", "2", "10"], [0, 0, 2, 1]),
         ([1.0, np.nan, 0.0], ["0", "1"], [1, 0]),
         (["a", "A", "NA", "None"], ["A", "NA", "None", "a"], [3, 0, 1, 2]),

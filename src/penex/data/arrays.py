@@ -112,7 +112,7 @@ def as_frame(array: Array) -> pd.DataFrame:
             f"An array of shape {array.shape} is neither texts nor a table; "
             "a table has shape (rows, columns)."
         )
-    return pd.DataFrame({"text": array})
+    return pd.DataFrame({"text": array}, dtype=object)
 
 
 def checked_labels(inputs: Any, labels: Any, name: str) -> Array:

@@ -43,7 +43,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
-    except UnicodeError:
+    except UnicodeDecodeError:
         raise InputError(
             f"{path.name} is not text in a known encoding; save it as UTF-8."
         ) from None

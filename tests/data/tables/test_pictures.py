@@ -44,3 +44,7 @@ def test_the_folder_is_asked_for(images, write, tmp_path):
 def test_names_of_absent_images_beside_real_columns_are_identifiers(frame):
     dataset = load(frame.assign(photo=[f"{n}.jpg" for n in range(60)]))
     assert (dataset.kind, list(dataset.origin.left_out)) == ("table", ["photo"])
+
+
+def test_a_lone_measurement_is_not_a_file_name(images, write):
+    assert load(write(table("{}").replace("file", "age"), "train.csv")).kind == "table"

@@ -41,7 +41,9 @@ def test_predictions_need_a_choice_among_sheets_that_fit(tmp_path):
 
 def test_cells_are_read_as_the_sheet_shows_them(tmp_path):
     days = [datetime(2024, 1, 31), datetime(2024, 2, 1, 9, 30)]
-    dataset = load(workbook(tmp_path, Data=[[2024, "label"], [days[0], 1], [days[1], "b"]]))
+    rows = [[2024, "label", "ref"], [days[0], 1, 4006381333931], [days[1], "b", 7]]
+    dataset = load(workbook(tmp_path, Data=rows), id="ref")
+    assert dataset.origin.rows["id"].tolist() == ["4006381333931", "7"]
     assert (dataset.inputs["2024"].tolist(), dataset.classes) == (days, ["1", "b"])
 
 

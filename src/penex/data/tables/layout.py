@@ -12,7 +12,7 @@ from penex.errors import InputError
 
 HEAD_ROWS = 100  # searched for the header
 FIGURES = re.compile(r"\W*\d[\d\Wet]*")  # a number, an amount or a date
-MISSING = re.compile(r"(?i)|na|nan|null|\W")
+MISSING = re.compile(r"(?i)|n/?a|nan|null|-?inf|#.*|\W")
 Row = Sequence[Any]
 
 
@@ -47,7 +47,7 @@ def find_header(head: Sequence[Row], layout: Layout, name: str) -> Header:
     width = mode(map(len, head[place:]))
     start = next((n for n in range(place) if len(head[n]) == width and _filled(head[n]) > 1), place)
     width = max(n for row in head[start:] for n, c in enumerate([0, *row]) if not is_blank(c))
-    names = numbered_columns(width, layout.trained, name)
+    names = numbered_columns(width or 1, layout.trained, name)
     note = (
         f"{name} has no header, so its columns are called 1 to {width}; if it has, pass `header`."
     )

@@ -30,7 +30,8 @@ def are_labelled(sample: str, evenness: float, layout: Layout) -> bool:
     if rows and all(word.startswith(PREFIX) for word in counts):
         return True
     repeated = sum(count for count in counts.values() if count > 1)
-    plain = evenness < 0.9 and not layout.header and len(counts) > 1
+    numbered = all(map(str.isdigit, counts)) and "\t" not in sample
+    plain = (numbered or evenness < 0.9) and not layout.header and len(counts) > 1
     return plain and counts[rows[0][0]] > 1 and repeated > 0.9 * len(rows) and _is_prose(rows)
 
 

@@ -117,13 +117,13 @@ def _labelled(sheet: Sheet, target: str, verbatim: bool, notes: list[str]) -> Sh
         raise InputError(f"{target!r} {UNUSABLE['opaque']}; penex needs one class for each row.")
     labels = words(sheet.cells(target))
     keep = has_label(labels, verbatim)
-    if not keep.any():
-        raise InputError(f"{sheet.name} has no labels under {target!r}; choose another `target`.")
     unlabelled = ~keep
     # A row that belongs to a class is data, whatever words it holds.
     if total_words(sheet.table) and not (keep[-1] and pc.is_in(labels[-1], labels[:-1]).as_py()):
         keep[-1] = unlabelled[-1] = False
         notes.append(f"The last row of {sheet.name}, a total, is left out.")
+    if not keep.any():
+        raise InputError(f"{sheet.name} has no labels under {target!r}; choose another `target`.")
     if count := (~are_empty(sheet.table.filter(unlabelled))).sum():
         notes.append(f"Rows of {sheet.name} left out for having no label: {count:,}.")
     return _only(sheet, keep)

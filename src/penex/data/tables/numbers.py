@@ -1,5 +1,6 @@
 """Numbers as people write them: 1,234.5 or 1.234,5, (12) or 12- for -12, $3, 15% and 4 kg."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -26,7 +27,7 @@ def parse_numbers(strings: Cells, mark: str, unit: str | None = "") -> Cells:
             return pc.replace_substring(strings, mark, ".").cast(pa.float64())
     bare = strings = pc.utf8_normalize(strings, "NFKC")
     if unit != "":
-        written = SYMBOL if unit is None else rf"\Q{unit}\E"
+        written = SYMBOL if unit is None else re.escape(unit)
         bare = pc.replace_substring_regex(bare, rf"\s*{written}\s*", "")
     bare = pc.replace_substring_regex(
         bare, r"^\((.+)\)$|^(.+)-$|^[\x{2212}\x{2013}](.+)$", r"-\1\2\3"

@@ -1,22 +1,22 @@
 """A table that lists image files: which column names them, and where they are."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-import pyarrow.compute as pc
-
 from penex.data.files import kind_of_file, visible_files
 from penex.data.labels import part_named
 from penex.data.limits import LIMITS
-from penex.data.tables.cells import words
+from penex.data.tables.cells import Cells, words
 from penex.data.tables.sheets import Sheet
 from penex.errors import InputError
 
 DEPTH = 3  # of the folders below the table that are searched
 SAMPLE = 50
+NAMING = re.compile(r"(?i)id$|im(a?g)|file|photo|name")
 
 
 class Finder:
@@ -74,19 +74,25 @@ def image_column(sheet: Sheet, columns: Collection[str], finder: Finder, told: b
     lost = None
     for column in columns:
         cells = sheet.cells(column)[:SAMPLE]
-        if not (told or len(columns) == 1 or "string" in str(cells.type)):
+        # A column of numbers is a measurement, unless its name says otherwise.
+        if not (told or NAMING.search(column) or _has_letters(cells)):
             continue
-        names = words(cells).drop_null()
-        has_endings = sum(kind_of_file(n) == "images" for n in names.to_pylist()) > len(names) / 2
-        distinct = len(pc.unique(names)) > 0.9 * len(names)
-        lone_names = len(columns) == 1 and not any(" " in name for name in names.to_pylist())
-        if has_endings or (distinct and (told or lone_names)):
-            if sum(bool(finder.find(name)) for name in names.to_pylist()) > len(names) / 2:
+        names = words(cells).drop_null().to_pylist()
+        has_endings = sum(kind_of_file(name) == "images" for name in names) > len(names) / 2
+        lone = len(columns) == 1 and not any(" " in name for name in names)
+        if has_endings or ((told or lone) and len(set(names)) > 0.9 * len(names)):
+            if sum(bool(finder.find(name)) for name in names) > len(names) / 2:
                 return column
-            lost = lost or (has_endings and names[0].as_py())
+            lost = lost or (has_endings and names[0])
     if told or (lost and len(columns) == 1):
         what = f"the image {lost!r}" if lost else "the images"
         raise InputError(
             f"Cannot find {what} that {sheet.name} lists; name the folder with `images`."
         )
     return None
+
+
+def _has_letters(cells: Cells) -> bool:
+    return "string" in str(cells.type) and bool(
+        re.search(r"[^\W\d]", str(words(cells).drop_null()[:5].to_pylist()))
+    )

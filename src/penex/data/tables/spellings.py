@@ -25,11 +25,14 @@ def levels(strings: Cells) -> pd.Categorical:
 def merge_slips(column: pd.Categorical, labels: bool = False) -> tuple[pd.Categorical, list[str]]:
     """`levels` in which slips take the commonest spelling, and the spellings concerned.
 
-    Slips are "1.0" for "1" among whole numbers, and a word in lower, upper or title case; in
-    `labels`, also a final full stop and doubled spaces. Case is kept where it may carry meaning:
-    in one or two letters ("Aa" and "aa"), and if capitals stand in odd places ("hId" and "hid").
+    Slips are "1.0" for "1" among whole numbers, no-break spaces, full-width letters, and a word
+    in lower, upper or title case; in `labels`, also a final full stop and doubled spaces.
+    Case is kept where it may carry meaning: in one or two letters ("Aa" and "aa"), and if
+    capitals stand in odd places ("hId" and "hid").
     """
     keys = pa.array(column.categories, pa.string())
+    wide = pc.match_substring_regex(keys, r"[\xa0\x{ff00}-\x{ffef}]")
+    keys = pc.if_else(wide, pc.utf8_normalize(keys, "NFKC"), keys)
     if labels:
         keys = pc.replace_substring_regex(keys, r"[\s\pZ]+", " ")
         keys = pc.replace_substring_regex(keys, r"([^.])\.$", r"\1")

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from itertools import chain, islice
 from pathlib import Path
@@ -76,4 +77,7 @@ def _column(cells: Sequence[Any]) -> pa.Array:
         return as_cells([datetime(c.year, c.month, c.day) if type(c) is date else c for c in cells])
     if len(types) > 1:
         return as_cells([None if cell is None else str(_as_shown(cell)) for cell in cells])
-    return as_cells(cells)
+    column = as_cells(cells)
+    with suppress(pa.ArrowInvalid):  # or a long identifier would be written with an exponent
+        return column.cast(pa.int64()) if types == {float} else column
+    return column
