@@ -1,10 +1,14 @@
 """Small learnable datasets, and pretrained networks that need no download."""
 
+from io import BytesIO
+
 import numpy as np
 import pandas as pd
 from PIL import Image
 
 QUICK = {"epochs": 4, "trials": 2}
+PIXELS = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
+LABELS = np.arange(12) % 2  # of those images
 WORDS = {"fruit": ["apple", "pear", "plum", "fig"], "tool": ["saw", "axe", "drill", "file"]}
 
 
@@ -21,6 +25,13 @@ def table(rows=300, seed=0, classes=("low", "NA", "high")):
             "label": np.array(classes)[level + red],
         }
     )
+
+
+def encoded(image, kind="PNG", **options):
+    """The bytes of a file that holds this image or array."""
+    image = image if isinstance(image, Image.Image) else Image.fromarray(image)
+    image.save(file := BytesIO(), kind, **options)
+    return file.getvalue()
 
 
 def image_folder(folder, each=30, seed=0):

@@ -195,3 +195,11 @@ def test_of_two_fits_into_one_folder_one_is_refused_and_the_model_is_whole(penex
     assert "Another penex is using" in said or "already exists" in said
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data.csv", "model"]
     assert len(penex("predict model data.csv")[1].splitlines()) == 301
+
+
+def test_the_flag_that_a_message_names_for_a_missing_header_works(penex):
+    frame = samples.table()[["size", "label"]]
+    frame.loc[0, "label"] = "rare"
+    frame.to_csv("data.csv", index=False, header=False)
+    assert "--no-header" in penex("inspect data.csv")[0]
+    assert "rare" in penex("inspect data.csv --no-header")[1]

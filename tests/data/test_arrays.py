@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
+from samples import LABELS, PIXELS
 
 from penex.data import describe, fingerprint, load, stream
 from penex.errors import InputError
-
-PIXELS = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
-LABELS = np.arange(12) % 2
 
 
 def test_npz_layouts(tmp_path):

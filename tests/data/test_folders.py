@@ -1,23 +1,11 @@
 import pickle
-from io import BytesIO
 
 import numpy as np
 import pytest
-from PIL import Image
+from samples import PIXELS, encoded
 
 from penex.data import describe, load, stream
 from penex.errors import InputError
-
-PIXELS = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
-LABELS = np.arange(12) % 2
-
-
-def encoded(image, kind="PNG", **options):
-    file = BytesIO()
-    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(
-        file, kind, **options
-    )
-    return file.getvalue()
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ def make_app(started: float) -> App:
         name="penex",
         help="Find out whether PENEX helps on your data, and take the model.",
         help_format="plaintext",
-        default_parameter=Parameter(negative=(), show_default=False),
+        default_parameter=Parameter(negative_iterable=(), show_default=False),
         suppress_keyboard_interrupt=False,
     )
 

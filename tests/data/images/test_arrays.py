@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
 from PIL import Image
+from samples import LABELS, PIXELS
 
 from penex.data import load, stream
-
-PIXELS = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
-LABELS = np.arange(12) % 2
 
 
 @pytest.mark.parametrize(

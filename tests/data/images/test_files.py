@@ -1,24 +1,13 @@
 import struct
 import zlib
-from io import BytesIO
 
 import numpy as np
 import pytest
 from PIL import Image
+from samples import PIXELS, encoded
 
 import penex.data.images  # noqa: F401 - teaches Pillow to write HEIF
 from penex.data import load, stream
-
-PIXELS = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
-LABELS = np.arange(12) % 2
-
-
-def encoded(image, kind="PNG", **options):
-    file = BytesIO()
-    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(
-        file, kind, **options
-    )
-    return file.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -54,3 +54,9 @@ def test_a_test_file_without_a_header_may_have_a_title(write):
     test = write("|1x3 Cross validator\n" + rows("-1{x}, {c}, {a}.", 9), "a.test")
     dataset = load(write(rows("{x}, {c}, {a}"), "a.data"), test=test)
     assert (dataset.classes, describe(dataset)["parts"]) == (["a", "b"], {"train": 30, "test": 9})
+
+
+def test_the_first_rows_label_does_not_name_a_column(write):
+    with pytest.raises(InputError, match="no column 'a'; it has '1', '2'"):
+        load(write(rows("{x},{a}")), target="a")
+    assert len(load(write("x,a\n" + rows("{x},{a}")), target="a").labels) == 30

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 from statistics import median_high, mode
 from typing import Any, NamedTuple
 
@@ -107,33 +107,41 @@ def _has_row_names(header: Row, below: Sequence[Row]) -> bool:
 
 def _is_header(row: Row, below: Sequence[Row], layout: Layout, name: str) -> bool:
     """A header has words above numbers, and does not repeat the categories below it."""
+    if layout.header or (layout.trained and "positions" not in layout.trained):
+        return True
     cells = ["" if is_blank(cell) else fold(cell) for cell in row]
-    numbers = [str(number) for number in range(len(row) + 1)]
-    named, numbered = set(map(fold, layout.named)), "positions" in layout.trained
-    counting = len(row) > 2 and list(filter(None, cells)) in (
-        numbers[:-2],
-        numbers[:-1],
-        numbers[1:],
-    )
-    if layout.header or counting or named & set(cells) - set(numbers):
+    positions = [str(number) for number in range(len(row) + 1)]
+    counting = positions[:-2], positions[:-1], positions[1:]  # as pandas names an array's columns
+    if len(row) > 2 and list(filter(None, cells)) in counting:
         return True
-    if layout.trained and not numbered:
+    named = set(map(fold, layout.named))
+    has_named = bool(named & set(cells) - set(positions))
+    if has_named and not any(map(FIGURES.fullmatch, cells)):
         return True
-    figures, repeats = [], []  # whether the cell is like those below, for each kind of column
-    for cell, column in zip(cells, zip_longest(*below), strict=False):
-        known = [fold(c) for c in column if c is not None and not MISSING.fullmatch(str(c).strip())]
+    figures, repeats = _likeness(cells, below)
+    if layout.trained:  # the training data had no header
+        return bool(figures) and not any(figures)
+    if not figures:
+        return has_named or sum(repeats) <= len(repeats) / 2
+    if all(figures) and (all(repeats) if has_named else any(repeats) or not repeats):
+        return has_named and not repeats
+    if any(figures) and named & set(positions) and not has_named:
+        raise InputError(
+            f"The first row of {name} may be names or data; pass `header` or `header=False`."
+        )
+    return True
+
+
+def _likeness(cells: list[str], below: Sequence[Row]) -> tuple[list[bool], list[bool]]:
+    """Whether each cell above numbers is a number, and each above categories is one of them."""
+    figures, repeats = [], []
+    for cell, column in zip(cells, zip_longest(*below, fillvalue=""), strict=False):
+        known = [str(each).strip().lower() for each in column if each is not None]
+        known = list(filterfalse(MISSING.fullmatch, known))
         if MISSING.fullmatch(cell) or not known:
             continue
-        if sum(bool(FIGURES.fullmatch(each)) for each in known) > 0.9 * len(known):
+        if len(list(filter(FIGURES.fullmatch, known))) > 0.9 * len(known):
             figures.append(bool(FIGURES.fullmatch(cell)))
         elif len(set(known)) <= len(known) / 2:
-            repeats.append(cell in known)
-    if not figures:
-        return not numbered and sum(repeats) <= len(repeats) / 2
-    if numbered or not any(figures):
-        return not any(figures)
-    if all(figures) and (any(repeats) or not repeats):
-        return False
-    if named & set(numbers):
-        raise InputError(f"The first row of {name} may be names or data; pass `header` to say.")
-    return True
+            repeats.append(cell in map(fold, set(known)))
+    return figures, repeats
