@@ -5,12 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits, load_iris, make_classification
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_class_weight_classifiers, parametrize_with_checks
 
 from penex.sklearn import PENEXClassifier
 
@@ -22,6 +23,31 @@ QUICK = {"n_members": 2, "max_epochs": 12, "hidden_layer_sizes": (32,), "random_
 )
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
+
+
+def test_tiny_class_weights_count_for_as_little_as_they_say():
+    check_class_weight_classifiers("PENEXClassifier", PENEXClassifier(n_members=1, max_epochs=20))
+
+
+def test_sparse_counts_are_learned_and_either_form_may_be_predicted():
+    random = np.random.default_rng(0)
+    y = random.integers(3, size=600)
+    words = np.c_[y, random.integers(3, 2000, (600, 5))]  # the first word is the label
+    X = sparse.csr_matrix((np.full(3600, 50.0), words.ravel(), np.arange(601) * 6), (600, 2000))
+    checked = np.where(np.arange(400) < 40, y[:400], np.nan)
+    model = PENEXClassifier(0.0, **QUICK).fit(X[:400], y[:400], checked=checked)
+    assert model.score(X[400:], y[400:]) > 0.95
+    np.testing.assert_allclose(model.predict_proba(X[:9].toarray()), model.predict_proba(X[:9]))
+    dense = PENEXClassifier(0.0, **QUICK).fit(X[:, :5].toarray(), y)
+    assert dense.score(X[:, :5], y) > 0.95
+
+
+def test_a_level_that_is_one_row_many_times_over_is_learned():
+    frame = pd.DataFrame({"town": np.repeat(list("abcd"), 4), "x": 0.0})
+    frame = pd.concat([frame, pd.DataFrame({"town": "e", "x": np.linspace(-1, 1, 300)})])
+    y = frame["town"].isin(["a", "b"])
+    model = PENEXClassifier(0.0, early_stopping=False, **QUICK | {"max_epochs": 60}).fit(frame, y)
+    assert model.score(frame[:16], y[:16]) == 1
 
 
 def test_works_in_a_pipeline_a_search_and_a_calibration():

@@ -12,6 +12,7 @@ from penex.errors import needs_extra
 
 with needs_extra("sklearn", "penex.sklearn"):
     import pandas as pd
+    from scipy.sparse import issparse
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
     from sklearn.utils._param_validation import Interval, StrOptions
@@ -25,7 +26,9 @@ with needs_extra("sklearn", "penex.sklearn"):
     from penex.data.tables.frames import type_columns
     from penex.learners import judging
     from penex.learners.ensemble import Ensemble, fit_ensemble
+    from penex.learners.frontends import Frontend
     from penex.learners.mlp import MLP
+    from penex.learners.sparse import SparseMLP, SparseRows, column_scales
     from penex.learners.weighting import merge_copies, split_weighted
     from penex.noise import Correction
     from penex.noise.arrays import check_share
@@ -42,6 +45,7 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """An ensemble of MLPs trained with the PENEX loss.
 
     It scales numbers, encodes a DataFrame's categories and dates, and allows missing values.
+    A sparse matrix stays sparse, and is scaled by the largest size in each column.
     Each member holds out another fifth of the rows, on which it stops early and is calibrated,
     and together they choose alpha.
 
@@ -75,6 +79,7 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         True
     """
 
+    _scales: NDArray[np.float64] | None  # of the columns of a sparse matrix
     _schema: Mapping[str, Any] | None
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "alpha": [StrOptions({"auto"}), Interval(Real, -1, None, closed="neither")],
@@ -137,6 +142,9 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         y = validate_data(self, y=y)
         frame = self._frame(X, reset=True)
         check_consistent_length(frame, y)
+        if issparse(frame):
+            self._scales = column_scales(frame[_check_sample_weight(sample_weight, y) > 0])
+            frame = SparseRows.scaled(frame, self._scales)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -148,7 +156,7 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         correction = self._correct(frame, labels, answers, sample_weight, seed)
         labels = np.where(answers >= 0, answers, correction.suggestions if correction else labels)
         weights = self._weights(self.classes_[labels], labels, sample_weight)
-        examples = merge_copies(frame, labels, weights)
+        examples = merge_copies(_identities(frame), labels, weights)
         if self.early_stopping:
             examples, splits = split_weighted(examples, self.n_members, seed)
         else:
@@ -158,14 +166,17 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             ]
         soft: Any = correction and correction.probabilities[examples["row"]]
         targets = Targets(len(self.classes_), examples["weight"].to_numpy(), soft, self.wrong_share)
-        self._train(frame.iloc[examples["row"]], targets, splits)
+        self._train(frame.take(examples["row"].to_numpy(), 0), targets, splits)
         if correction:
             self.wrong_share_ = float(correction.p_wrong[weights > 0].mean())
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         check_is_fitted(self, "_ensemble")
-        return self._ensemble.probabilities(self._frame(X, reset=False))
+        frame = self._frame(X, reset=False)
+        if self._scales is None:
+            return self._ensemble.probabilities(frame)
+        return self._ensemble.vote({Frontend(): SparseRows.scaled(frame, self._scales)})
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         best = self.predict_proba(X).argmax(1)
@@ -173,7 +184,7 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def _answers(self, checked: Any, labels: Indices) -> Indices:
@@ -191,12 +202,12 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return answers
 
     def _correct(
-        self, frame: pd.DataFrame, labels: Indices, answers: Indices, sample_weight: Any, seed: int
+        self, frame: Any, labels: Indices, answers: Indices, sample_weight: Any, seed: int
     ) -> Correction | None:
         rows = np.flatnonzero(_check_sample_weight(sample_weight, labels) > 0)
         if not can_teach(labels[rows], answers[rows]):
             return None
-        groups = pd.factorize(row_hashes(frame := frame.iloc[rows]))[0]
+        groups = pd.factorize(row_hashes(_identities(frame := frame.take(rows, 0))))[0]
         if len(rows) > COPIES_BY_NATURE * (groups.max() + 1):
             groups = np.arange(len(rows))
         splits = judging.judging_splits(labels[rows], groups, seed=seed)
@@ -209,7 +220,7 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         grid = PENEX_GRID[:_AUTO_TRIALS] if self.alpha == "auto" else [{"alpha": float(self.alpha)}]
         return [Trial.penex(learning_rate=self.learning_rate, **settings) for settings in grid]
 
-    def _train(self, frame: pd.DataFrame, targets: Targets, splits: list[Split]) -> None:
+    def _train(self, frame: Any, targets: Targets, splits: list[Split]) -> None:
         learner = self._learner(len(splits[0].train))
         fitted = fit_ensemble(learner, self._trials(), splits, frame, targets)
         self.wrong_share_ = fitted.wrong_share
@@ -222,7 +233,7 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ])  # fmt: skip
 
     def _learner(self, rows: int) -> MLP:
-        usual = MLP().sized(rows, effort=2)
+        usual = (MLP if self._scales is None else SparseMLP)().sized(rows, effort=2)
         epochs = self.max_epochs or usual.epochs
         widths = tuple(np.atleast_1d(self.hidden_layer_sizes).tolist())
         if not all(isinstance(width, int) and width > 0 for width in widths):
@@ -249,16 +260,28 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("all weights are zero, which leaves no class to learn")
         return weights
 
-    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
-        """Columns by position, each of the type that it had in training."""
+    def _frame(self, X: Any, reset: bool) -> Any:
+        """Columns by position, each of the type that it had in training; sparse if that was."""
         if reset:
             kinds = {each.kind for each in X.dtypes} if isinstance(X, pd.DataFrame) else set()
-            self._all_numbers, self._schema = kinds <= set("biuf"), None
+            self._all_numbers, self._schema, self._scales = kinds <= set("biuf"), None, None
         if self._all_numbers:
             numbers = validate_data(
-                self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan"
+                self,
+                X,
+                reset=reset,
+                accept_sparse="csr",
+                dtype=float,
+                ensure_all_finite="allow-nan",
             )
-            return pd.DataFrame(numbers)
+            if issparse(numbers) if reset else self._scales is not None:
+                return numbers
+            return pd.DataFrame(numbers.toarray() if issparse(numbers) else numbers)
         validate_data(self, X, reset=reset, skip_check_array=True)
         frame, self._schema = type_columns(pd.DataFrame(X), self._schema)
         return frame
+
+
+def _identities(features: pd.DataFrame | SparseRows) -> pd.DataFrame:
+    """What tells rows apart."""
+    return features.sketch() if isinstance(features, SparseRows) else features

@@ -57,7 +57,7 @@ def test_every_kind_of_member_survives_saving_and_pickling(trained, model):
 EMPTY = st.sampled_from([None, np.nan, pd.NA])
 ROWS = st.fixed_dictionaries({
     "noise": st.floats() | st.integers(-9, 9) | EMPTY,
-    "size": st.floats(-2, 2) | st.booleans() | st.sampled_from(["0.5", " 1 "]) | EMPTY,
+    "size": st.floats(-2, 2) | st.booleans() | st.sampled_from(["0.5", "-1", " 1 ", " "]) | EMPTY,
     "town": st.sampled_from(["Bern", "BERN", " 7", "Zu\u0308rich", "x", "", 7, 7.0, True]) | EMPTY,
     "day": st.dates(datetime(2023, 1, 1).date(), datetime(2026, 1, 1).date()).flatmap(
         lambda day: st.sampled_from([str(day), f"{day} 10:30:00", pd.Timestamp(day), None, pd.NaT])

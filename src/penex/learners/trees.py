@@ -17,8 +17,8 @@ from penex.training.objectives import Trial
 from penex.training.validation import Trained, Validator
 
 MOST_CLASSES = 100  # a round has a tree for each class: hours for thousands
-_MOST_TREES = 2000  # in a member, which bounds its size and the time to predict
-_FEWEST_ROUNDS = 50
+_MOST_TREES = 1000  # in a member, which bounds its size and the time to predict
+_FEWEST_ROUNDS = 40
 _CHECK_EVERY, _PATIENCE = 10, 30  # in rounds
 _SETTINGS = {
     "feature_fraction": 0.5,

@@ -36,9 +36,10 @@ def split_weighted(
     if distinct > _FEW_DISTINCT or total <= COPIES_BY_NATURE * distinct:
         with suppress(InputError):  # too few to hold any out
             return examples, _splits(examples, members, seed)
-    counts = np.ceil(examples["weight"].to_numpy() * (_COPIES / total)).astype(int)
-    copies = examples.loc[examples.index.repeat(counts)]
-    copies = copies.assign(weight=1.0, group=np.arange(len(copies)))
+    due = examples["weight"].to_numpy() * (_COPIES / total)
+    counts = np.ceil(due).astype(int)  # the weights make up for the rounding
+    copies = examples.assign(weight=due / counts).loc[examples.index.repeat(counts)]
+    copies = copies.assign(group=np.arange(len(copies)))
     return copies, _splits(copies, members, seed)
 
 

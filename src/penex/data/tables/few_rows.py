@@ -1,6 +1,6 @@
 """A short cut for a few rows of plain values, which a service predicts one request at a time.
 
-It gives what `stream` would, in a twentieth of the time, and leaves anything in doubt to that.
+It gives what `stream` would, in a tenth of the time, and leaves anything in doubt to that.
 """
 
 import math
@@ -16,6 +16,7 @@ import pandas as pd
 from penex.data.tables.numeric import Level, NumericTable
 
 MOST_ROWS = 32
+_DECIMAL = re.compile(r"-?\d{1,15}(\.(\d\d?|\d{4,}))?", re.ASCII)  # "1.234" may mean 1234
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d)?")
 _EPOCH = datetime(1970, 1, 1)
 
@@ -30,7 +31,8 @@ def read_few_rows(source: Any, schema: Mapping[str, Any]) -> NumericTable | None
             return None
         header = source.columns.tolist()
         source = [dict(zip(header, row, strict=True)) for row in source.to_numpy(object).tolist()]
-    if "%" in units.values() or not all(isinstance(row, dict) for row in source):
+    is_plain = "%" not in units.values() and "," not in schema.get("notation", {}).values()
+    if not is_plain or not all(isinstance(row, dict) for row in source):
         return None
     categories = [name for name, kind in kinds.items() if kind == "category"]
     names = [name for name, kind in kinds.items() if kind != "category"]
@@ -44,7 +46,9 @@ def read_few_rows(source: Any, schema: Mapping[str, Any]) -> NumericTable | None
 
 
 def _number(cell: Any) -> float:
-    if type(cell) is float or isinstance(cell, int | np.integer | np.floating):
+    if type(cell) is str and _DECIMAL.fullmatch(cell):
+        return float(cell)
+    if type(cell) in (float, int) or isinstance(cell, np.integer | np.floating):
         return float(cell) if math.isfinite(cell) else math.nan
     return _missing(cell)
 
@@ -68,6 +72,8 @@ def _category(cell: Any) -> str | None:
 
 def _missing(cell: Any) -> float:
     if cell is None or cell is pd.NA or cell is pd.NaT or (type(cell) is float and cell != cell):
+        return math.nan
+    if type(cell) is str and not cell.strip(" "):
         return math.nan
     raise ValueError
 
