@@ -39,8 +39,10 @@ floors-cli: TESTS = tests/cli tests/data tests/training tests/test_formats.py te
 	-k "not frozen and not fine-tuned"
 floors-hf: EXTRAS = hf
 floors-hf: TOOLS = peft
-# The oldest Transformers has no activation_checkpointing, and cannot compile on the oldest torch.
-floors-hf: TESTS = tests/hf --ignore tests/hf/test_sft.py -k "not checkpointing and not compiled"
+# At these versions Transformers lacks activation_checkpointing and does not compile, and FSDP2 fails
+# on a CPU.
+floors-hf: TESTS = tests/hf --ignore tests/hf/test_sft.py --ignore tests/hf/test_processes.py \
+	-k "not checkpointing and not compiled"
 
 floors-%: .venv/test-installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)/$*
