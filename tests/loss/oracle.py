@@ -71,7 +71,7 @@ def weights(logits, q, alpha=0.0, strength=1.0):
     losses, prior = np.minimum(losses, 100 * mass), 1e-4 * mass.sum()
     noisiness = (4 * (losses.sum() - losses) + prior) / (mass.sum() - mass + prior)
     part = agreement if alpha > 0 else np.minimum(noisiness, 1) ** 2
-    floor = 1 if alpha > 0 else 0.1
+    floor = max(1, alpha) * expected if alpha > 0 else 0.1
     unit = np.clip(1 + alpha, 0.8, 1) / (floor + part * expected)
     return floor * unit, part * unit, strength * fade
 
@@ -82,7 +82,7 @@ def _log_softmax(logits):
 
 def _guarded(logits, q, alpha, strength):
     *mixture, penalty = weights(logits, q, alpha, strength)
-    floor = 1 if alpha > 0 else 0.1
+    floor = max(1, alpha) if alpha > 0 else 0.1
     fixed = np.array([floor, 1]) * np.clip(1 + alpha, 0.8, 1) / (floor + 1)
     plain, shared = _bare(logits, q, 0, "row"), _bare(logits, q, 0, "batch")
     tempered = _bare(logits, q, alpha, "row")

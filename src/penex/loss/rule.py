@@ -10,20 +10,11 @@ from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
+from penex.loss import safeguards
 from penex.loss.batch import Array, Batch, identity
 
 Normalizer: TypeAlias = Literal["auto", "batch", "row"] | float
 
-# The penalty fades below this mean cross-entropy, and a negative alpha below the next.
-_EASY_LOSS = 0.15
-_NOISY_LOSS = 0.25
-_WORST_LOSS = 100.0  # a masked target's huge loss would drown the others' in rounding
-# The penalty fades from this share of `Rule.tolerance` on.
-_AGREEING = 0.5
-# The weight of cross-entropy beside the term of a negative alpha, and of a positive one.
-_FLOORS = 0.1, 1.0
-# A temperature below 1 sharpens the loss, so SGD needs smaller steps: by this factor at most.
-_LEAST_SCALE = 0.8
 LARGEST_LOGIT = 1e25
 
 
@@ -111,9 +102,9 @@ class Rule(NamedTuple):
         offsets, _ = self._offsets(batch, terms[0].log_sums)
         agreement = self._agreement(batch, offsets)
         values, factors, cross_entropies = self.mix(batch, terms, agreement)
-        fade = self._fade(batch, agreement, cross_entropies)
+        fade = self.strength * agreement * safeguards.hardness(batch, cross_entropies)
         if not (batch.on_host and fade == 0):
-            fade = fade * self.label_fade(batch, class_totals())
+            fade = fade * safeguards.balance(batch, class_totals(), self.classes)
         if batch.on_host and fade == 0:
             return values, factors
 
@@ -136,31 +127,25 @@ class Rule(NamedTuple):
         def mixed(first: Array, second: Array) -> Array:
             return cross_entropies * first + tempered * (second * (1 + self.alpha))
 
+        # The mean weight that alpha would give the rows, were their labels as predicted.
+        exponents = terms[1].log_sums * (1 + self.alpha) - terms[0].log_sums
+        expected = batch.detach(batch.mean(batch.xp.exp(batch.mask(exponents))) + batch.empty)
+        share = safeguards.noisiness(batch, cross_entropies) if self.alpha < 0 else agreement
+        first, second = safeguards.mixture(self.alpha, share, expected)
         # The value keeps fixed weights, or its minimum would move with them. Both terms are least
         # at the true probabilities, so there the gradient is 0 under any weights.
-        share = self._noisiness(batch, cross_entropies) if self.alpha < 0 else agreement
-        first, second = self._mixture(share, self._expected_weight(batch, terms))
-        values = batch.detach(mixed(*self._mixture(1.0, 1.0)))
+        values = batch.detach(mixed(*safeguards.mixture(self.alpha, 1.0, 1.0)))
         if batch.detach is not identity:  # autograd needs the gradient's weights too
             moving = mixed(first, second)
             values = values + (moving - batch.detach(moving))
         factors = [Factors(mass * first, first), Factors(pull * second, second)]
         return values, factors, cross_entropies
 
-    def logit_fade(self, batch: Batch, term: Term) -> Array:
-        """The penalty's weight under "auto" is this, of the first term, times `label_fade`."""
+    def fade(self, batch: Batch, term: Term, balance: Array) -> Array:
+        """The penalty's weight under "auto", given the first term and `safeguards.balance`."""
         agreement = self._agreement(batch, self._offsets(batch, term.log_sums)[0])
-        return self._fade(batch, agreement, term.attract(term.log_sums)[0])
-
-    def label_fade(self, batch: Batch, class_totals: Array) -> Array:
-        """The penalty is 0 at the optimum, so its weight may depend on labels without a bias."""
-        commonest = batch.max(class_totals)
-        # Where one class is the background, the penalty on its rows would swamp the others.
-        balance = batch.saturate(2 - 2 * commonest / batch.total) ** 2
-        # Many rows with no class twice are a contrastive batch, whose offsets are not free.
-        repeats = commonest > 1.5 * (1 if batch.mass is None else batch.max(batch.mass))
-        by_chance = batch.total < commonest * (8 * self.classes) ** 0.5
-        return batch.detach(balance * (repeats | by_chance))
+        hardness = safeguards.hardness(batch, term.attract(term.log_sums)[0])
+        return self.strength * agreement * hardness * balance
 
     def finite_scores(self, batch: Batch, logits: Array) -> Array:
         """`f`, made finite so that a weight of 0 cancels a masked class or a padded row."""
@@ -230,36 +215,5 @@ class Rule(NamedTuple):
         return shares / mean, top + batch.log(mean)
 
     def _agreement(self, batch: Batch, offsets: Array) -> Array:
-        """From 1 to 0 as the offsets scatter, as a pretrained head's do, or unstable SGD's."""
-        deviation = batch.detach(batch.mean(offsets * offsets)) ** 0.5
-        return batch.saturate(
-            (1 - deviation * max(1, self.strength) / self.tolerance) / (1 - _AGREEING)
-        )
-
-    def _fade(self, batch: Batch, agreement: Array, cross_entropies: Array) -> Array:
-        # Unlike cross-entropy, the penalty would not shrink by itself as rows become easy.
-        hardness = batch.saturate(batch.sum(cross_entropies) / (batch.total * _EASY_LOSS))
-        return self.strength * agreement * batch.detach(hardness)
-
-    def _noisiness(self, batch: Batch, cross_entropies: Array) -> Array:
-        """For each row, from 1 to 0 as the other rows become easy.
-
-        A hard row among easy ones is more often rare than mislabelled. A row's own label must
-        not choose its weights, which would bias the minimiser.
-        """
-        mass = 1 if batch.mass is None else batch.mass
-        losses = batch.detach(cross_entropies.clip(max=_WORST_LOSS * mass))
-        prior = 1e-4 * batch.total  # for a row that is alone
-        others = (batch.sum(losses) - losses) / _NOISY_LOSS + prior
-        return batch.detach((others / (batch.total - mass + prior)).clip(0, 1) ** 2)
-
-    def _expected_weight(self, batch: Batch, terms: Sequence[Term]) -> Array:
-        """The mean weight that alpha would give the rows, were their labels as predicted."""
-        exponents = terms[1].log_sums * (1 + self.alpha) - terms[0].log_sums
-        return batch.detach(batch.mean(batch.xp.exp(batch.mask(exponents))) + batch.empty)
-
-    def _mixture(self, share: Array, expected: Array) -> tuple[Array, Array]:
-        """The weights of cross-entropy and of alpha's term, for a gradient of the usual size."""
-        floor = _FLOORS[self.alpha > 0]
-        unit = min(max(1 + self.alpha, _LEAST_SCALE), 1) / (floor + share * expected)
-        return floor * unit, share * unit
+        # A stronger penalty is less stable, so it must give way sooner.
+        return safeguards.agreement(batch, offsets, self.tolerance / max(1, self.strength))

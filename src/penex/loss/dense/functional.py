@@ -9,6 +9,7 @@ from penex.loss.dense.small import small_loss
 from penex.loss.dense.traced import TracedTerm, traced_batch, traced_loss
 from penex.loss.kernels import triton
 from penex.loss.rule import Normalizer, Rule, check_options
+from penex.loss.safeguards import balance
 from penex.loss.targets import (
     Targets,
     are_plain,
@@ -129,5 +130,5 @@ def is_shared(
         traced_batch(input, targets, dim),
     )
     term = TracedTerm(input, targets, rule, batch)
-    fade = rule.logit_fade(batch, term) * rule.label_fade(batch, targets.class_totals(rule, False))
+    fade = rule.fade(batch, term, balance(batch, targets.class_totals(rule, False), rule.classes))
     return (fade > 0) & (batch.total > 1.5)  # a lone row has no one to share with

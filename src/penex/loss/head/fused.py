@@ -16,6 +16,7 @@ from penex.loss.kernels import triton
 from penex.loss.kernels.sweeps import Swept, guess_shifts, strips, sweep_strips, sweep_tiles
 from penex.loss.kernels.tiled import LN2, Gradients, Head, log_sums, target_scores, tiles
 from penex.loss.rule import Rule
+from penex.loss.safeguards import balance
 
 # The penalty's weight under "auto" is guessed from this many rows, and checked on all afterwards.
 _PROBE_ROWS = 32
@@ -151,8 +152,8 @@ def _sharing(
     """The penalty's weight, judged from the log sums of some rows and the classes of all."""
     some = labels.take(rows)
     term = HeadTerm(head.take(rows), some, rule, picked[rows], sums)
-    by_labels = rule.label_fade(labels.batch(), labels.class_totals(rule.classes))
-    return float(rule.logit_fade(some.batch(), term) * by_labels)
+    by_labels = balance(labels.batch(), labels.class_totals(rule.classes), rule.classes)
+    return float(rule.fade(some.batch(), term, by_labels))
 
 
 def _recompute(
