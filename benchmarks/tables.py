@@ -182,7 +182,84 @@ def sampled():
     return markdown(["head", "samples", "test perplexity", "seconds"], rows)
 
 
+def beside_catboost():
+    """A row for each table and noise level: means over the seeds that both have finished."""
+    runs = pd.read_json(RESULTS / "fit_tables.jsonl", lines=True)
+    runs["accuracy"] *= 100
+    for name in METRICS:  # out of fold
+        for part in "with_penex", "without_penex":
+            runs[f"{part} {name}"] = runs[part].map(lambda s, name=name: s[name], "ignore")
+    runs["share"] = runs["shares"].map(lambda shares: shares["mlp"], "ignore")
+    keys = ["group", "data", "noise"]
+    ours, theirs = (runs[runs["model"] == name] for name in ("penex", "catboost"))
+    both = ours.merge(theirs, on=[*keys, "seed"], suffixes=("", " catboost"))
+    return both.groupby(keys, sort=False).mean(numeric_only=True).reset_index()
+
+
+def fit_summary():
+    def cells(runs):
+        gain = runs["accuracy"] - runs["accuracy catboost"]
+        yield over_data_sets(gain, 1, "+")
+        yield f"{(gain > 0).sum()} of {len(gain)}"
+        yield over_data_sets(runs["log_loss"] - runs["log_loss catboost"], 3, "+")
+        yield f"{runs['share'].mean():.0%}"
+        added = runs["with_penex accuracy"] - runs["without_penex accuracy"]
+        yield over_data_sets(100 * added, 1, "+")
+
+    runs = beside_catboost()
+    rows = [
+        [group, f"{noise:.0%}", *cells(part)]
+        for (group, noise), part in pd.concat([runs.assign(group="all"), runs]).groupby(
+            ["group", "noise"]
+        )
+    ]
+    header = ["tables", "noise", "accuracy, in points", "ahead on", "log loss"]
+    return markdown([*header, "the network's share", "points that it adds out of fold"], rows)
+
+
+def fit_by_table():
+    def cells(runs):
+        for _, run in runs.sort_values("noise").iterrows():
+            for name, digits in ("accuracy", 1), ("log_loss", 3):
+                yield f"{run[name]:.{digits}f} / {run[f'{name} catboost']:.{digits}f}"
+
+    groups = beside_catboost().groupby(["data", "group"], sort=False)
+    header = [
+        "table",
+        "group",
+        "accuracy",
+        "log loss",
+        "accuracy with noise",
+        "log loss with noise",
+    ]
+    return markdown(header, [[*names, *cells(runs)] for names, runs in groups])
+
+
+def fit_times():
+    if not (path := RESULTS / "fit_times.jsonl").exists():
+        return ""
+    runs = pd.json_normalize(list(map(json.loads, path.read_text().splitlines())))
+
+    def spread(values, unit):
+        return f"{values.median():.2g}{unit} ({values.min():.2g} to {values.max():.2g})"
+
+    cases = {"fit": "fit, 1,500 rows", "predict": "predict, 1,000 rows", "row": "one row"}
+    rows = []
+    for case, title in cases.items():
+        ours, theirs = runs[f"{case}.penex.ms"], runs[f"{case}.catboost.ms"]
+        scale, unit = (1, " ms") if case == "row" else (1000, " s")
+        times = (spread(each / scale, unit) for each in (ours, theirs))
+        rows.append([title, *times, spread(ours / theirs, "x")])
+    for _, run in runs[runs["fit.penex.ms"].isna()].iterrows():
+        cost = f"{run['large.penex.ms'] / 1000:.0f} s, {run['large.penex.mb']:,.0f} MB"
+        rows.append([f"fit, {run['data']} of 49 columns", cost, "", ""])
+    return markdown(["case", "penex", "CatBoost", "penex takes"], rows)
+
+
 TABLES = {
+    "fit: summary": fit_summary,
+    "fit: tables": fit_by_table,
+    "fit: times": fit_times,
     **{f"speed: {path.stem}": partial(speed, path.stem) for path in RESULTS.glob("speed/*.json")},
     "sampled": sampled,
     "ranks": ranks,

@@ -11,7 +11,7 @@ import pytest
 import penex
 
 FORMAT_1 = Path(__file__).parent / "format-1"
-FORMAT_2 = FORMAT_1.with_name("format-2")  # the same models, saved anew
+FORMAT_2 = FORMAT_1.with_name("format-2")  # the same models saved anew, and new kinds
 RESULTS = json.loads((FORMAT_1 / "run" / "results.json").read_bytes())
 
 
@@ -29,6 +29,12 @@ def compare(out):
 def test_a_model_still_gives_its_predictions(model):
     expected = pd.read_csv(FORMAT_1 / "expected.csv", keep_default_na=False)
     predictions = penex.load(model).predict(expected)
+    pd.testing.assert_frame_equal(predictions, expected[predictions.columns], atol=1e-5)
+
+
+def test_a_blend_of_a_network_trees_and_a_linear_model_still_gives_its_predictions():
+    expected = pd.read_csv(FORMAT_2 / "blend.csv")
+    predictions = penex.load(FORMAT_2 / "blend").predict(expected)
     pd.testing.assert_frame_equal(predictions, expected[predictions.columns], atol=1e-5)
 
 

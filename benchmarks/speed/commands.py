@@ -67,7 +67,7 @@ def pair(ours, theirs):
 
 
 def searches(folder):
-    # Each setting is five fits. By default a comparison makes about 110, and boosted trees.
+    # Each setting is five fits. A comparison makes about 110. Both commands add boosted trees.
     for command, settings, sizes in [
         ("fit", 8, {1_000: 80, 10_000: 10, 100_000: 1}),
         ("compare", 22, {2_000: 10, 10_000: 3}),
@@ -75,7 +75,7 @@ def searches(folder):
         for rows, epochs in sizes.items():
             data, out = folder / f"{rows}.csv", folder / f"{command}-{rows}"
             batch_size = MLP().sized(rows * 4 // 5).batch_size
-            ours = [command, data, "--epochs", epochs, "--out", out]
+            ours = [command, data, "--epochs", epochs, "--trials", 8, "--out", out]
             theirs = ["search", data, settings, epochs, batch_size]
             yield f"{command} --epochs {epochs}, {rows:,} rows", pair(ours, theirs)
 

@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from penex.data import Dataset, Split
 from penex.data.splits import make_fit_splits
 from penex.learners.base import Learner
 from penex.learners.blend import Blend, blend
-from penex.learners.ensemble import EnsembleFit, assemble, fit_ensemble, member_tasks
+from penex.learners.ensemble import assemble, member_tasks
 from penex.learners.families import choose_learners
 from penex.learners.model import Model
 from penex.options import Correcting
@@ -99,18 +98,6 @@ def member_splits(dataset: Dataset, members: int, seed: int) -> list[Split]:
     return make_fit_splits(
         dataset.labels, dataset.groups, dataset.parts, members=members, seed=seed
     )
-
-
-def train_model(
-    run: Run,
-    learner: Learner,
-    trials: Sequence[Trial],
-    splits: Sequence[Split],
-    targets: Targets | None = None,
-) -> EnsembleFit:
-    """`fit_ensemble` on the run's workers and store. Raises `TimeoutError` if time runs out."""
-    features, runner = run.features(learner.frontend), partial(run.fit, "Training the model")
-    return fit_ensemble(learner, trials, splits, features, targets or run.targets, runner)
 
 
 def train_blend(
