@@ -59,6 +59,8 @@ def test_inductor():
     logits, target = problem()
     logits[3], target[3] = np.nan, -100
     assert_compiled_conforms(compiled, logits, target)
+    if IS_OLD:
+        pytest.skip("the values are right, but this Inductor lets a target out of range pass")
     for target[0] in (-1, 5):
         with pytest.raises(RuntimeError, match="out of bounds"):
             compiled(torch.tensor(logits, requires_grad=True), *tensors(target))
