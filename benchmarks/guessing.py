@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 
 import penex
-from penex.analysis.guessing import NEEDED_ON_VALIDATION_ROWS
 
 RECORD = Path(__file__).parent / "results" / "guessing.jsonl"
 SEEDS = 8
@@ -39,11 +38,14 @@ def main() -> None:
         about = penex.fit(random.normal(size=(rows, columns)), target=labels, workers=1).about
         record = {"seed": number, "rows": rows, "columns": columns, "shares": shares}
         record |= {name: round(about["validation"][name], 3) for name in ("evidence", "auc")}
+        record["nested"] = round(about["nested"]["evidence"], 3) if "nested" in about else None
+        record["outcome"] = about["verdict"]["outcome"]
         with RECORD.open("a") as file:
             print(json.dumps(record), file=file)
-    found = np.array([json.loads(line)["evidence"] for line in RECORD.read_text().splitlines()])
-    passed = np.count_nonzero(found > NEEDED_ON_VALIDATION_ROWS)
-    print(f"Median {np.median(found):.1f} nats, and at most {found.max():.1f}.")
+    records = [json.loads(line) for line in RECORD.read_text().splitlines()]
+    found = [each["evidence"] for each in records]
+    passed = sum(each["outcome"] != "guessing" for each in records)
+    print(f"Median {np.median(found):.1f} nats, and at most {max(found):.1f}.")
     print(f"{passed} of {len(found)} fits are called better than guessing.")
 
 

@@ -4,7 +4,7 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 from sklearn.dummy import DummyClassifier
 
-from penex.analysis.guessing import NEEDED_ON_TEST_ROWS, evidence, guessing_scores
+from penex.analysis.guessing import NEEDED, evidence, guessing_scores
 
 
 @pytest.mark.parametrize("sizes", [[900, 100], [500, 300, 200]], ids=str)
@@ -38,7 +38,7 @@ def passes(shares, rows, signal, copies=1, scale=1.0):
         logits = random.normal(size=(rows, len(shares))) + signal * np.eye(len(shares))[target]
         return evidence(target[groups], softmax(scale * logits, axis=1)[groups], groups)
 
-    return np.mean([once() > NEEDED_ON_TEST_ROWS for _ in range(200)])
+    return np.mean([once() > NEEDED["test"] for _ in range(200)])
 
 
 @pytest.mark.parametrize("copies", [1, 20])

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import samples
 from sklearn import metrics as sk
 
 import penex
@@ -19,7 +20,8 @@ from penex.analysis.wording import judge_model
 from penex.data import load
 from penex.learners.decision import Decision
 from penex.report.model import render_model
-from penex.workflows.latest import split_by_time
+from penex.workflows.fit import member_splits
+from penex.workflows.retests import nested_splits, split_by_time
 
 QUICK = {"epochs": 6, "trials": 1, "workers": 1}
 TYPED = "<script>x</script>"
@@ -115,6 +117,17 @@ def test_random_labels_are_called_out(caplog, tmp_path):
     assert "<h1>No better than guessing</h1>" in (tmp_path / "report.html").read_text()
 
 
+def test_a_small_lead_is_confirmed_on_rows_that_chose_nothing():
+    frame = fraud(36)  # too few rows for even a flawless model to pass at once
+    frame["label"] = frame["a"] > 0
+    about = penex.fit(frame, **QUICK | {"epochs": 30}).about
+    assert (about["nested"]["rows"], about["verdict"]["outcome"]) == (36, "better")
+    dataset = load(frame)
+    for each in nested_splits(dataset, member_splits(dataset, 5, 0)):
+        rows = np.concatenate([each.split.train, each.split.validation, each.scored])
+        assert sorted(rows) == list(range(36))
+
+
 @pytest.mark.parametrize("drifts", [False, True])
 def test_a_dated_table_is_checked_on_its_latest_rows(drifts, caplog):
     frame = fraud(600).assign(day=pd.date_range("2020-01-01", periods=600))
@@ -134,12 +147,18 @@ def test_no_group_or_day_or_test_row_crosses_into_the_latest_rows():
     frame = fraud(400).assign(label=rows % 2, day=days.where(rows % 50 > 0), shop=rows // 30)
     frame["split"] = np.where(rows < 390, "train", "test")
     by_time = split_by_time(load(frame, groups="shop"), seed=0)
-    earlier = frame.iloc[np.concatenate([by_time.earlier.train, by_time.earlier.validation])]
-    latest = frame.iloc[by_time.latest]
+    earlier = frame.iloc[np.concatenate([by_time.split.train, by_time.split.validation])]
+    latest = frame.iloc[by_time.scored]
     assert earlier["day"].max() < latest["day"].min()
     assert not set(earlier["shop"]) & set(latest["shop"])
     assert set(latest["split"]) == {"train"}
     assert split_by_time(load(fraud(400).assign(label=rows % 2)), seed=0) is None
+
+
+def test_text_beside_columns_is_weighed_as_a_column(tmp_path):
+    frame = samples.texts().assign(noise=fraud(120)["a"])
+    model = penex.fit(frame, model=samples.text_backbone(tmp_path), **QUICK)
+    assert model.about["details"]["columns"][0]["name"] == "text"
 
 
 def simulated(classes, rows, skill=2.0, seed=0):
@@ -157,6 +176,8 @@ def test_a_drop_by_luck_is_rarely_called_worse():
     for skill, least, most in (2, 0, 0.03), (1, 0.8, 1):
         later = [simulated(2, 100, skill, seed).scores() for seed in range(100, 200)]
         assert least <= np.mean([*map(is_worse, later, usual)]) <= most
+    # Nor is a model of the earlier rows that does as badly on those.
+    assert not any(is_worse(each | {"earlier": each}, usual[0]) for each in later)
 
 
 @pytest.mark.parametrize(("classes", "rows"), [(2, 1), (3, 200), (77, 1000), (2000, 3000)])

@@ -106,11 +106,15 @@ class Sample:
 def is_worse(scores: dict[str, Any], usual: dict[str, Any]) -> bool:
     """Whether accuracy or AUC falls short of the `usual` by enough to matter, and not by luck."""
 
-    def drops(name: str) -> bool:
-        if scores[name] is None or usual[name] is None:
+    def below(other: dict[str, Any], name: str, errors: float) -> bool:
+        if scores[name] is None or other[name] is None:
             return False
-        error = np.hypot(scores[f"{name}_error"], usual[f"{name}_error"])
-        return bool(usual[name] - scores[name] > max(_LEAST_DROP, _STANDARD_ERRORS * error))
+        error = np.hypot(scores[f"{name}_error"], other[f"{name}_error"])
+        return bool(other[name] - scores[name] > max(_LEAST_DROP, errors * error))
+
+    def drops(name: str) -> bool:
+        # A model of the earlier rows has fewer to learn from, so it must fall short of itself too.
+        return below(usual, name, _STANDARD_ERRORS) and below(scores.get("earlier", usual), name, 1)
 
     return drops("accuracy") or drops("auc")
 

@@ -1,5 +1,6 @@
 """What guessing scores, and whether a model does better by more than luck."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,20 @@ from numpy.typing import NDArray
 from penex.data.dataset import Indices
 from penex.metrics import Counts, Floats
 
-# The `evidence` that a model needs. Choosing its epochs and settings on the same rows is worth a
-# few nats even on random labels; benchmarks/guessing.py measures how many.
-NEEDED_ON_TEST_ROWS, NEEDED_ON_VALIDATION_ROWS = 4.0, 12.0
+# The `evidence` that a model needs on each kind of rows. Choosing epochs, settings and the blend
+# on the validation rows finds some even in random labels; benchmarks/guessing.py measures it.
+NEEDED = {"test": 4.0, "nested": 6.0, "validation": 25.0}
 _STAKES = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 0.95, 0.99])
+
+
+def beats_guessing(scores: Mapping[str, Any]) -> bool:
+    """Given a model's scores on some of the kinds of rows in `NEEDED`."""
+    return any(scores[part]["evidence"] > NEEDED[part] for part in NEEDED if part in scores)
+
+
+def is_in_doubt(scores: Mapping[str, Any]) -> bool:
+    """Whether only nested cross-validation can tell a small lead from the effect of selection."""
+    return not beats_guessing(scores) and scores["validation"]["evidence"] > NEEDED["nested"]
 
 
 def guessing_scores(target: Indices, sizes: NDArray[Any], positive: int | None) -> dict[str, float]:

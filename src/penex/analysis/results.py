@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from penex import metrics
-from penex.analysis.guessing import NEEDED_ON_TEST_ROWS, evidence, guessing_scores
+from penex.analysis.guessing import NEEDED, evidence, guessing_scores
 from penex.analysis.outcome import Evaluation, Outcome, Suspect
 from penex.analysis.scores import METRICS, Scoreboard, best_method, divergences
 from penex.analysis.verdict import judge
@@ -78,7 +78,7 @@ def _guessing(board: Scoreboard, best: str) -> dict[str, Any]:
     target = np.concatenate([board.target(fit) for fit in fits.values()])
     logits = np.concatenate([np.asarray(fit.test_logits) for fit in fits.values()])
     found = evidence(target, softmax(logits), dataset.groups[rows])
-    return scores | {"beaten": found > NEEDED_ON_TEST_ROWS}
+    return scores | {"beaten": found > NEEDED["test"]}
 
 
 def _method(board: Scoreboard, method: str) -> dict[str, Any]:

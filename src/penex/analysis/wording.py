@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from penex.analysis.assessment import is_worse
-from penex.analysis.guessing import NEEDED_ON_TEST_ROWS, NEEDED_ON_VALIDATION_ROWS
+from penex.analysis.guessing import beats_guessing
 from penex.learners.decision import Decision
 
 Scores = Mapping[str, Any]
+_FEW_ROWS = 30  # outside the largest class
 _AIMS = {
     "balanced_accuracy": "the best balanced accuracy",
     "f1": "the best F1",
@@ -19,18 +20,17 @@ _AIMS = {
 def judge_model(
     scores: Mapping[str, Any], details: Scores, classes: list[str], decision: Decision, usual: str
 ) -> dict[str, Any]:
-    """`scores` are those on "validation" rows, and on any "test" and "latest" ones.
+    """`scores` are those on "validation" rows, and on any "test", "nested" and "latest" ones.
 
     `usual` is the largest class.
     """
     main, validation = scores[details["part"]], scores["validation"]
-    learned = validation["evidence"] > NEEDED_ON_VALIDATION_ROWS or (
-        "test" in scores and scores["test"]["evidence"] > NEEDED_ON_TEST_ROWS
-    )
     worse = [p for p in ("latest", "test") if p in scores and is_worse(scores[p], validation)]
     summary = _performance(main, details, classes, decision, usual)
-    if not learned:
+    if not beats_guessing(scores):
         outcome, headline = "guessing", "No better than guessing"
+        if main["rows"] - max(details["classes"]["actual"]) < _FEW_ROWS:
+            headline += ", as far as so few examples can show"
         warnings = {
             "guessing": "The model's lead over guessing, if any, is no more than luck would give, "
             "so do not rely on it. It needs more rows, inputs that say more, or better labels."
@@ -38,6 +38,8 @@ def judge_model(
     elif worse:
         outcome, first = "worse", scores[worse[0]]
         headline = f"Worse on the {worse[0]} rows: {_drop(first, validation)}"
+        if "latest" in worse:
+            summary = f"The other figures mix all dates. {summary}"
         warnings = {part: _shortfall(part, scores[part], validation) for part in worse}
     else:
         outcome, headline, warnings = "better", _headline(main, classes, decision), {}
@@ -77,7 +79,7 @@ def _headline(scores: Scores, classes: list[str], decision: Decision) -> str:
 def _performance(
     scores: Scores, details: Scores, classes: list[str], decision: Decision, usual: str
 ) -> str:
-    rows = "test rows" if details["part"] == "test" else "rows that it did not train on"
+    rows = "test rows" if details["part"] == "test" else "held-out rows"
     overall = (
         f"On {scores['rows']:,} {rows}, it is right {scores['accuracy']:.1%} of the time, give or "
         f"take {196 * scores['accuracy_error']:.1f} points; always answering {usual!r} gives "
@@ -89,6 +91,8 @@ def _performance(
         return overall + (
             f" It never finds {missed:,} of the {len(classes):,} classes." * (missed > 0)
         )
+    if not actual[positive]:
+        return f"{overall} None of them is {classes[positive]!r}."
     false = predicted[positive] - hits[positive]
     return (
         f"{overall} It finds {hits[positive]:,} of the {actual[positive]:,} that are "

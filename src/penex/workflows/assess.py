@@ -1,5 +1,6 @@
 """The last step before a model is handed over: its decision rule, and how good it is."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penex.analysis.assessment import Sample
+from penex.analysis.guessing import is_in_doubt
 from penex.analysis.importance import important_columns
 from penex.analysis.wording import judge_model
 from penex.data import Dataset
@@ -24,7 +26,7 @@ from penex.report.model import render_model
 from penex.runs.run import Run
 from penex.storage import new_file
 from penex.training.examples import Targets
-from penex.workflows.latest import logits_on_latest, split_by_time
+from penex.workflows.retests import Retest, nested_splits, retest, split_by_time
 
 _ENOUGH_TEST_ROWS = 50  # to be described in place of the validation rows
 _SCORED_AS_GIVEN = (
@@ -85,14 +87,26 @@ def assessed(
     if len(first.test) and run.clock.left() > 0:
         samples["test"] = sample(first.test, blend.out_of_fold(first.test, run.device), 0.0)
     scores = {part: each.scores() for part, each in samples.items()}
-    if by_time := split_by_time(dataset, options.seed):
+
+    def retested(stage: str, retests: Sequence[Retest]) -> list[dict[str, Any]]:
         try:
-            logits = logits_on_latest(run, blend, by_time, targets or run.targets)
-            since = str(by_time.since).removesuffix(" 00:00:00")
-            latest = sample(by_time.latest, logits, blend.wrong_share)
-            scores["latest"] = latest.scores() | {"column": by_time.column, "since": since}
+            found = retest(stage, run, blend, retests, targets or run.targets)
         except TimeoutError:
-            notes.append("Time ran out before the model was checked on the latest rows.")
+            notes.append(f"Time ran out before {stage.lower()}.")
+            return []
+        return [sample(rows, logits, blend.wrong_share).scores() for rows, logits in found]
+
+    nested = nested_splits(dataset, blend.splits) if is_in_doubt(scores) else []
+    if nested and (found := retested("Testing against guessing", nested)):
+        scores["nested"] = found[0]
+    by_time = split_by_time(dataset, options.seed)
+    if by_time and (found := retested("Checking on the latest rows", [by_time])):
+        since = str(by_time.since).removesuffix(" 00:00:00")
+        scores["latest"] = found[0] | {
+            "column": by_time.column,
+            "since": since,
+            "earlier": found[1],
+        }
 
     part = "test" if "test" in scores and len(first.test) >= _ENOUGH_TEST_ROWS else "validation"
     details = {"part": part, "data": dataset.name, **samples[part].details(), "columns": []}
