@@ -155,6 +155,12 @@ def test_no_group_or_day_or_test_row_crosses_into_the_latest_rows():
     assert split_by_time(load(fraud(400).assign(label=rows % 2)), seed=0) is None
 
 
+def test_the_latest_rows_reach_back_until_they_hold_two_classes():
+    frame = fraud(400).assign(day=pd.date_range("2020-01-01", periods=400))
+    frame["label"] = (frame.index % 2 == 0) & (frame.index < 260)
+    assert split_by_time(load(frame), seed=0).scored.tolist() == list(range(240, 400))
+
+
 def test_text_beside_columns_is_weighed_as_a_column(tmp_path):
     frame = samples.texts().assign(noise=fraud(120)["a"])
     model = penex.fit(frame, model=samples.text_backbone(tmp_path), **QUICK)

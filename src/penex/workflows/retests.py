@@ -18,7 +18,8 @@ from penex.learners.ensemble import assemble, member_tasks
 from penex.runs.run import Run
 from penex.training.examples import Targets
 
-_LATEST_SHARE, _MOST_LATEST, _FEWEST_ROWS = 0.2, 25_000, 20
+_SHARES = 0.2, 0.3, 0.4, 0.5, 0.6, 0.7  # of the rows: the first that holds a mix of classes
+_MOST_LATEST, _FEWEST_ROWS, _FEWEST_OTHERS = 25_000, 20, 5
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,16 @@ def _divide(dates: pd.Series, dataset: Dataset, seed: int) -> TimeSplit | None:
     began = dates.groupby(dataset.groups[dates.index]).transform("min")
     if not len(later := began[began > began.min()]):
         return None
-    share = min(_LATEST_SHARE, _MOST_LATEST / len(dates))
-    since = max(began.quantile(1 - share, interpolation="higher"), later.min())
+    scale, labels = min(1, _MOST_LATEST / (_SHARES[0] * len(dates))), dataset.labels[dates.index]
+    starts = began.quantile([1 - scale * share for share in _SHARES], interpolation="higher")
+    starts = starts.clip(lower=later.min())
+
+    def is_mixed(since: pd.Timestamp) -> bool:
+        """Rows of one class cannot show whether the model would notice another."""
+        sizes = np.bincount(labels[began >= since])
+        return bool(sizes.sum() - sizes.max() >= _FEWEST_OTHERS)
+
+    since = next(filter(is_mixed, starts), starts.iloc[0])
     earlier, latest = (dates.index[each].to_numpy() for each in (dates < since, began >= since))
     if min(len(earlier), len(latest)) < _FEWEST_ROWS:
         return None
