@@ -16,7 +16,9 @@ from penex.learners.base import Learner
 from penex.learners.blend import Blend, blend
 from penex.learners.ensemble import assemble, member_tasks
 from penex.learners.families import choose_learners
+from penex.learners.frontends import Frontend
 from penex.learners.model import Model
+from penex.learners.network import Network
 from penex.options import Correcting
 from penex.runs.budget import Budget, Clock
 from penex.runs.run import Progress, Run, open_run, request, silent
@@ -26,8 +28,6 @@ from penex.training.examples import Targets
 from penex.training.objectives import Trial
 from penex.workflows import correcting, notes
 from penex.workflows.assess import assessed, positive_class, save_with_report
-
-_TABLE_TRIALS = 2
 
 
 def fit(data: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Model:
@@ -66,13 +66,10 @@ def _fit(
         store.borrow(correcting.earlier_audits(out or work, options))
         learner, others = choose_learners(dataset, options)
         splits = member_splits(dataset, learner.fit_members, options.seed)
-        # Beside a table's trees, a longer search of networks gains next to nothing.
-        effort, usual = (1, _TABLE_TRIALS) if dataset.kind == "table" else (2, learner.fit_trials)
-        learner = learner.sized(len(splits[0].train), effort)
-        epochs, trials = options.epochs or learner.epochs, options.trials or usual
         with open_run(store, dataset, options, clock, progress) as run:
             targets, splits, remarks = correcting.corrected(run, learner, options, checks, splits)
-            wished = Budget(epochs, trials, len(splits))
+            learner, usual = _search(learner, others, len(splits[0].train))
+            wished = Budget(options.epochs or learner.epochs, options.trials or usual, len(splits))
             cost = 2 if others else 1  # half the time is left to them
             budget = run.plan(learner, wished, splits[0], lambda b: cost * b.trials * b.repeats)
             learner = replace(learner, epochs=budget.epochs)
@@ -91,6 +88,18 @@ def _fit(
             if out is not None:
                 save_with_report(model, out)
     return model
+
+
+def _search(network: Network, others: Sequence[Learner], rows: int) -> tuple[Network, int]:
+    """The network and its number of trials. Beside trees, a long search gains next to nothing."""
+    if not any(other.name == "trees" for other in others):
+        return network.sized(rows, effort=2), network.fit_trials
+    network = network.sized(rows)
+    if network.frontend != Frontend():  # it reads text too
+        return network, 2
+    if network.batch_size == 128:  # a step's fixed cost is most of its time
+        network = replace(network, batch_size=256, learning_rate=2 * network.learning_rate)
+    return network, 1
 
 
 def member_splits(dataset: Dataset, members: int, seed: int) -> list[Split]:
