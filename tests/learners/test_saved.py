@@ -93,11 +93,12 @@ def test_a_repository_without_safetensors_is_refused_and_not_converted(tmp_path)
 
 
 def test_a_table_is_predicted_without_torch():
-    model, data = TESTS / "format-2" / "table", TESTS / "format-1" / "expected.csv"
+    model, data = TESTS / "format-2" / "blend", TESTS / "format-2" / "blend.csv"
     command = [sys.executable, "-X", "importtime", "-m", "penex", "predict", model, data]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert len(done.stdout.splitlines()) == len(pd.read_csv(data)) + 1
     assert " torch\n" not in done.stderr
+    assert " sklearn\n" not in done.stderr
 
 
 def test_rows_keep_their_order_when_many_classes_cut_a_batch(monkeypatch, tmp_path):

@@ -105,8 +105,9 @@ def test_arrays_in_and_the_users_own_labels_out():
     x = np.random.default_rng(0).normal(size=(200, 3))
     y = np.where(x[:, 0] > 0, 7, -1)
     for labels in (y, y > 0, y.astype(str)):
-        predictions = penex.fit(x, target=labels, **QUICK).predict(x)["prediction"]
-        assert (predictions == labels).mean() > 0.9
+        predictions = (model := penex.fit(x, target=labels, **QUICK)).predict(x)
+        assert (predictions["prediction"] == labels).mean() > 0.9
+        pd.testing.assert_frame_equal(model.predict(x[:3]), predictions[:3], atol=1e-5)
 
 
 def test_a_model_is_never_overwritten(saved):

@@ -14,7 +14,7 @@ from penex.data.dataset import BATCH_FILES, Batch
 from penex.data.files import existing, printable, visible_files
 from penex.data.folders import may_be, read_files
 from penex.data.names import listing
-from penex.data.tables.layout import Layout, numbered_columns
+from penex.data.tables.layout import Layout, array_columns
 from penex.data.tables.notation import Notation
 from penex.data.tables.parquet import is_parquet_folder
 from penex.data.tables.streaming import is_table_of_texts, stream_table
@@ -100,11 +100,9 @@ def _with_notes(batches: Iterator[Batch], notes: list[str]) -> Iterator[Batch]:
 
 def _named(frame: pd.DataFrame, schema: Mapping[str, Any]) -> pd.DataFrame:
     """Columns without names of their own are matched by position."""
-    numbered = list(frame.columns) == list(range(frame.shape[1]))
-    by_number = "positions" not in schema and set(schema["columns"]) <= set(map(str, frame.columns))
-    if not numbered or by_number:
+    if list(frame.columns) != list(range(frame.shape[1])):
         return frame
-    return frame.set_axis(numbered_columns(frame.shape[1], schema, "The new data"), axis=1)
+    return frame.set_axis(array_columns(frame.shape[1], schema), axis=1)
 
 
 def _images(array: Array, schema: Mapping[str, Any]) -> Iterator[Batch]:

@@ -41,8 +41,9 @@ def choose_learners(dataset: "Dataset", options: "Fitting") -> tuple[Network, li
 def _for_tables(classes: int) -> list[Learner]:
     from penex.learners import booster, linear, trees
 
-    boosted = [trees.Trees()] if classes <= trees.MOST_CLASSES and booster.is_available() else []
-    return [*boosted, linear.Linear()]
+    if classes > trees.MOST_CLASSES:  # the linear model, too, holds every row's logits at once
+        return []
+    return [trees.Trees(), linear.Linear()] if booster.is_available() else [linear.Linear()]
 
 
 def choose_learner(

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from penex.data.tables.encoding import TableEncoder
 from penex.learners.base import Context, Encoder, Learner, Predictor
+from penex.noise.arrays import at_most
 from penex.training.examples import Examples, Weights
 from penex.training.objectives import Trial
 from penex.training.validation import History, Trained, Validator
 
 _MOST_DENSE_LEVELS = 100
+_MOST_DENSE_ROWS = 200_000  # more would hardly move so few weights
 _STOPPING = {"maxiter": 30, "ftol": 1e-5}  # each step on the path starts from the last
 
 
@@ -42,6 +44,8 @@ class Linear(Learner):
     ) -> list[Trained]:
         random, trained = np.random.default_rng(seed), Trained(History())
         validator, rows = Validator(examples, random), examples.targets.draw(examples.train, random)
+        if isinstance(examples.features, np.ndarray):
+            rows = at_most(rows, _MOST_DENSE_ROWS, seed)
         features, held_out = examples.features[rows], examples.features[validator.rows]
         wanted = examples.probabilities(rows)
         weights = np.zeros((features.shape[1] + 1, wanted.shape[1]), np.float32)

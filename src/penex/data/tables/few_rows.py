@@ -13,6 +13,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
+from penex.data.tables.layout import array_columns
 from penex.data.tables.numeric import Level, NumericTable
 
 MOST_ROWS = 32
@@ -22,10 +23,15 @@ _EPOCH = datetime(1970, 1, 1)
 
 
 def read_few_rows(source: Any, schema: Mapping[str, Any]) -> NumericTable | None:
-    """For a DataFrame or a list of dicts that has the model's columns by their exact names."""
+    """For an array, or a DataFrame or list of dicts with the model's exact names of columns."""
     kinds, units = schema["columns"], schema.get("units", {})
-    if not isinstance(source, pd.DataFrame | list) or not 0 < len(source) <= MOST_ROWS:
+    is_array = type(source) is np.ndarray and source.ndim == 2 and source.dtype.kind in "fiu"
+    has_rows = is_array or isinstance(source, pd.DataFrame | list)
+    if not has_rows or not 0 < len(source) <= MOST_ROWS:
         return None
+    if is_array:
+        header = array_columns(source.shape[1], schema)
+        source = [dict(zip(header, row, strict=True)) for row in source.tolist()]
     if isinstance(source, pd.DataFrame):
         if not source.columns.is_unique:
             return None

@@ -70,6 +70,14 @@ def numbered_columns(width: int, trained: Mapping[str, Any], name: str) -> list[
     )
 
 
+def array_columns(width: int, trained: Mapping[str, Any]) -> list[str]:
+    """For a new array. A model that was trained on one names its columns from 0."""
+    numbers = [str(number) for number in range(width)]
+    if "positions" not in trained and set(trained["columns"]) <= set(numbers):
+        return numbers
+    return numbered_columns(width, trained, "The new data")
+
+
 def column_names(header: Iterable[Any]) -> list[str]:
     """Tidy names, all different."""
     names: dict[str, None] = {}
