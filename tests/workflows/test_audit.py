@@ -66,6 +66,8 @@ def test_two_rounds_and_a_fit_by_the_commands_that_are_printed(tmp_path, monkeyp
     new, expected = spoiled(seed=1)
     assert (new["label"] == expected).mean() < 0.85
     assert (penex.load("model").predict(new)["prediction"] == expected).mean() > 0.96
+    share = penex.load("model").about["wrong_share"]
+    assert share == pytest.approx((table["label"] != true).mean(), abs=0.04)
     assert data.read_bytes() == before
 
 
@@ -104,11 +106,23 @@ def test_checks_of_test_rows_score_the_model_and_do_not_teach_it():
     assert told.about["test"]["accuracy"] < 0.88 < plain.about["test"]["accuracy"]
 
 
-def test_features_are_computed_once_for_all_rounds(tmp_path, monkeypatch):
-    texts, options = samples.texts(), QUICK | {"model": samples.text_backbone(tmp_path / "bert")}
+def test_no_rows_to_check_and_a_class_of_one_row(tmp_path):
+    table = spoiled(40)[0]
+    table.loc[0, "label"] = "alone"
+    found = penex.audit(table, out=tmp_path, check=0, **QUICK)
+    assert (len(found.labels), len(pd.read_csv(tmp_path / "to-check.csv"))) == (40, 0)
+
+
+@pytest.mark.parametrize("columns", [{}, {"size": np.arange(120) % 7}])
+def test_features_are_computed_once_for_all_rounds(columns, tmp_path, monkeypatch):
+    texts, options = (
+        samples.texts().assign(**columns),
+        QUICK | {"model": samples.text_backbone(tmp_path / "bert")},
+    )
     chosen = penex.audit(texts, out=tmp_path / "first", **options).to_check
     assert chosen["text"].tolist() == texts["text"][chosen["row"] - 1].tolist()
     monkeypatch.setattr(Pretrained, "features", None)
     options["checked"] = chosen.assign(checked=chosen["label"])
     assert penex.audit(texts, out=tmp_path / "second", **options).summary["wrong_share"] < 0.05
-    penex.fit(texts, out=tmp_path / "model", trials=1, **options)
+    if not columns:  # ranking a table's columns encodes a sample of its texts again
+        penex.fit(texts, out=tmp_path / "model", trials=1, **options)

@@ -115,6 +115,8 @@ def _free_name(column: str) -> str:
 
 def _fingerprints(dataset: Dataset, rows: Indices) -> list[str]:
     """A hash of the columns, and one of each row. No spreadsheet takes them for numbers."""
+    if not len(rows):
+        return []
     inputs = dataset.inputs
     is_table = dataset.kind == "table"
     hashes = row_hashes(inputs.iloc[rows]) if is_table else row_hashes(inputs)[rows]

@@ -93,7 +93,7 @@ class Store:
                 request = json.loads((folder / "run.json").read_bytes())["request"]
                 is_own = folder.stat().st_uid == self.folder.stat().st_uid
                 if is_own and wanted.items() <= request.items():
-                    for path in folder.glob(_CACHE[0]):  # named for all that decides them
+                    for path in folder.glob("cache/features-*"):  # named for all that decides them
                         self.cache.mkdir(exist_ok=True)
                         _link(path, self.cache / path.name)
 

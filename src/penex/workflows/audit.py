@@ -4,7 +4,7 @@ import hashlib
 import os
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from penex.storage import new_file
 from penex.workflows import correcting, notes
 
 _FEWEST_CHECKS, _MOST_CHECKS = 40, 200  # by default
+_LARGE_CELLS = 20_000_000  # each worker holds the table, so past this two are the default
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,9 @@ def run_audit(
         learner, _ = choose_learners(dataset, options)
         # A plain table is quicker to read again than to keep.
         keep = learner.frontend != Frontend()
-        with open_run(store, dataset, options, clock, progress, keep_features=keep) as run:
+        is_large = dataset.kind == "table" and dataset.inputs.size > _LARGE_CELLS
+        computing = replace(options, workers=options.workers or 2) if is_large else options
+        with open_run(store, dataset, computing, clock, progress, keep_features=keep) as run:
             fitted = correcting.first_pass(run, learner, options, keep_test_out=False)
             correction = correcting.judge(run, fitted, checks, every)
         usual = min(max(len(every) // 20, _FEWEST_CHECKS), _MOST_CHECKS)
@@ -104,7 +107,7 @@ def run_audit(
             + [f"Before you share {out}: its files show rows of your data."],
         }
         files = {
-            "labels.csv": as_csv(labels.round(6)),
+            "labels.csv": as_csv(labels.round({"p_wrong": 6})),
             "to-check.csv": as_csv(to_check),
             "review.html": render_review(
                 dataset, chosen.rows, to_check, correction, saved_as

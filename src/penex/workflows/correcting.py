@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,15 @@ from penex.noise.corrector import can_teach
 from penex.options import Correcting
 from penex.runs.run import Run
 from penex.training.examples import Targets
+
+
+class Corrected(NamedTuple):
+    """What a final model trains on, and what to say of that."""
+
+    targets: Targets
+    splits: list[Split]
+    notes: list[str]
+    about: dict[str, Any]
 
 
 def load_checked(data: Any, options: Correcting) -> tuple[Dataset, Checks, str | None]:
@@ -86,16 +95,17 @@ def judge(run: Run, fitted: EnsembleFit, checks: Checks, rows: Indices) -> noise
 
 def corrected(
     run: Run, learner: Network, options: Correcting, checks: Checks, splits: Sequence[Split]
-) -> tuple[Targets, list[Split], list[str]]:
-    """What a final model trains on, and a note. Checks of test rows serve only for its score."""
+) -> Corrected:
+    """Checks of test rows serve only for its score."""
     if not (checks.classes >= 0).any():
-        return run.targets, list(splits), []
+        return Corrected(run.targets, list(splits), [], {})
     fitted = first_pass(run, learner, options, keep_test_out=True)
     rows = np.sort(np.concatenate(own_parts(run.dataset.groups, run.dataset.parts)[:2]))
     correction = judge(run, fitted, checks, rows)
-    targets, labels = run.targets, checks.labels
+    targets, labels, about = run.targets, checks.labels, {}
     if can_teach(labels[rows], checks.classes[rows]):
         targets, labels = replace(targets, soft=correction.probabilities), correction.suggestions
+        about = {"wrong_share": float(correction.p_wrong[rows].mean())}
     labels = np.where(checks.classes >= 0, checks.classes, labels)
     note = correction_note(checks, labels, rows)
-    return targets, [replace(split, labels=labels) for split in splits], [note]
+    return Corrected(targets, [replace(split, labels=labels) for split in splits], [note], about)

@@ -67,7 +67,9 @@ def _fit(
         learner, others = choose_learners(dataset, options)
         splits = member_splits(dataset, learner.fit_members, options.seed)
         with open_run(store, dataset, options, clock, progress) as run:
-            targets, splits, remarks = correcting.corrected(run, learner, options, checks, splits)
+            targets, splits, remarks, about = correcting.corrected(
+                run, learner, options, checks, splits
+            )
             learner, usual = _search(learner, others, len(splits[0].train))
             wished = Budget(options.epochs or learner.epochs, options.trials or usual, len(splits))
             cost = 2 if others else 1  # half the time is left to them
@@ -84,6 +86,7 @@ def _fit(
             if len(fitted.candidates) < len(candidates):
                 cuts.append("To meet the time limit, penex left out some kinds of model.")
             model = as_model(run, fitted, remarks + cuts)
+            model.about.update(about)
             model = assessed(model, run, fitted, options, targets, checks.classes)
             if out is not None:
                 save_with_report(model, out)
