@@ -68,3 +68,14 @@ def test_an_unfinished_run_says_that_it_starts_again(run, caplog):
     assert compare(run)["data"]["rows"] == RESULTS["data"]["rows"]
     assert "of an earlier penex, so it starts again" in caplog.text
     assert not old & set((run / "fits").iterdir())
+
+
+@pytest.mark.parametrize("kind", ["text-and-columns", "head-vit"])
+def test_the_newer_kinds_of_member_keep_their_predictions(kind):
+    new = np.random.default_rng(0).integers(256, size=(4, 20, 30, 3), dtype=np.uint8)
+    if kind == "text-and-columns":
+        notes = ["apple pear", "Saw axe, drill", None, "无 fig"]
+        new = pd.DataFrame({"notes": notes, "size": [0, 6, 3, None]})
+    expected = json.loads((FORMAT_2 / "pretrained.json").read_bytes())[kind]
+    found = penex.load(FORMAT_2 / kind).predict(new).iloc[:, 1]
+    np.testing.assert_allclose(found, expected, atol=1e-5)

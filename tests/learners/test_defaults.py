@@ -24,14 +24,14 @@ def folder(tmp_path):
 def test_images_get_a_pretrained_network_which_is_saved_once(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(defaults, "IMAGE_ENCODER", samples.image_backbone(tmp_path / "network"))
     model = penex.fit(folder, **samples.QUICK)
-    assert [each["name"] for each in model.about["learners"]] == ["mlp", "probe"]
+    assert [each["name"] for each in model.about["learners"]] == ["head", "probe"]
 
     first = model.ensemble.members[0]
     frontend, slopes = first.learner.frontend, np.ones((16, 2), np.float32) * [1, -1]
     second = replace(
         first,
         learner=Probe(frontend=frontend, penalties=(1,)),
-        encoder=Standardised(np.zeros(16), np.ones(16)),
+        encoder=Standardised(np.zeros(16), 1.0),
         weights={"slopes": slopes, "intercepts": np.zeros(2)},
     )
     model.ensemble = Ensemble([first, second])

@@ -18,6 +18,7 @@ LEARNERS = {
     "mlp": "penex.learners.mlp:MLP",
     "conv": "penex.learners.conv:Conv",
     "fine_tuned": "penex.learners.fine_tuned:FineTuned",
+    "head": "penex.learners.heads:Head",
     "joint_mlp": "penex.learners.heads:JointMLP",
     "probe": "penex.learners.heads:Probe",
     "words": "penex.learners.words:Words",
@@ -55,7 +56,7 @@ def choose_learner(
         return _family("mlp" if dataset.kind == "table" else "conv")()
     if fine_tune:
         return _family("fine_tuned")(frontend=frontend)
-    return _family("joint_mlp" if dataset.kind == "table" else "mlp").on(frontend)
+    return _family("joint_mlp" if dataset.kind == "table" else "head")(frontend=frontend)
 
 
 def learner_from_json(saved: dict[str, Any], folder: Path) -> Learner:

@@ -1,6 +1,6 @@
 """Learners on a pretrained network's frozen features, alone or beside a table's other columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from penex.data.tables.encoding import TableEncoder
 from penex.learners.frontends import Pretrained, encoded_texts
 from penex.learners.linear import Linear
 from penex.learners.mlp import MLP
+from penex.learners.network import epochs_for
 
 Floats = NDArray[np.float32]
 _COMPONENTS = 24
@@ -19,25 +20,25 @@ _FITTED_ROWS = 10_000
 
 @dataclass(frozen=True)
 class Standardised:
-    """The pretrained features alone, centred and scaled."""
+    """The pretrained features alone, centred. One scale for all keeps their distances."""
 
     mean: Floats
-    scale: Floats
+    scale: float
 
     @classmethod
     def fit(cls, frame: pd.DataFrame, weights: Any = None) -> Self:
         vectors = _vectors(frame)
-        return cls(vectors.mean(0), vectors.std(0).clip(1e-6))
+        return cls(vectors.mean(0), float(vectors.var(0).mean()) ** 0.5 or 1.0)
 
     def transform(self, frame: pd.DataFrame) -> Floats:
         return (_vectors(frame) - self.mean) / self.scale
 
     def to_json(self) -> dict[str, Any]:
-        return {"mean": self.mean.tolist(), "scale": self.scale.tolist()}
+        return {"mean": self.mean.tolist(), "scale": self.scale}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        return cls(np.array(saved["mean"], np.float32), np.array(saved["scale"], np.float32))
+        return cls(np.array(saved["mean"], np.float32), saved["scale"])
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,30 @@ class ColumnsAndComponents:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         mean, axes = (np.array(saved[name], np.float32) for name in ("mean", "axes"))
         return cls(TableEncoder.from_json(saved["table"]), mean, axes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Head(MLP):
+    """Good features need little depth and few epochs, and are soon overfitted."""
+
+    frontend: Pretrained
+    widths: tuple[int, ...] = (256,)
+    dropout: float = 0.4
+    learning_rate: float = 3e-3
+
+    name = "head"
+    encoder = Standardised
+    fit_trials = 2
+
+    @property
+    def title(self) -> str:
+        return f"an MLP on frozen features of {self.frontend.model}"
+
+    def sized(self, rows: int, effort: int = 1) -> Self:
+        return replace(super().sized(rows), epochs=epochs_for(rows, 40_000, 8, 20))
+
+    def encode(self, encoder: Any, features: Any) -> Any:
+        return encoder.transform(features)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""A multilayer perceptron, for tables and for a pretrained network's frozen features."""
+"""A multilayer perceptron, for tables."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -35,15 +35,10 @@ class MLP(Network):
     fit_trials, fit_members = 8, 5
     compare_trials, compare_seeds = 8, 5
 
-    @classmethod
-    def on(cls, frontend: Pretrained) -> Self:
-        """Hundreds of dense columns want a lower learning rate."""
-        return cls(frontend=frontend, learning_rate=3e-3)
-
     @property
     def title(self) -> str:
         title = f"an MLP with hidden layers of {' and '.join(map(str, self.widths))} units"
-        if isinstance(self.frontend, Pretrained):
+        if isinstance(self.frontend, Pretrained):  # in a model of format 1
             return f"{title}, on frozen features of {self.frontend.model}"
         return title
 

@@ -64,7 +64,7 @@ class Vocabulary:
 @dataclass(frozen=True, kw_only=True)
 class Words(Linear):
     frontend: Terms = field(default_factory=Terms)
-    penalties: tuple[float, ...] = (0.3, 0.06, 0.012, 0.0024)  # rows have unit length
+    penalties: tuple[float, ...] = (5, 1, 0.2, 0.04, 0.008)  # rows have unit length
 
     name = "words"
     encoder = Vocabulary
