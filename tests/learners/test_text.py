@@ -54,6 +54,7 @@ def test_a_script_that_the_encoder_lacks_is_learned_as_a_bag_of_words(script, en
     model = penex.fit(reviews(script, 80), model=encoder, out=tmp_path / "model", **QUICK)
     new, loaded = reviews(script, 30, seed=1), penex.load(tmp_path / "model")
     assert accuracy(loaded, new) == 1
+    assert any("cannot read 100% of the text" in note for note in model.about["notes"])
     texts = [*new["text"], "", "unheard of"]
     pd.testing.assert_frame_equal(loaded.predict(texts), model.predict(texts), atol=1e-5)
 
