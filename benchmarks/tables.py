@@ -256,7 +256,64 @@ def fit_times():
     return markdown(["case", "penex", "CatBoost", "penex takes"], rows)
 
 
+def pretrained(part):
+    path = RESULTS / "pretrained" / f"{part}.jsonl"
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def both(scores):
+    return f"{100 * scores['accuracy']:.1f} / {scores['log_loss']:.3f}"
+
+
+def pretrained_quality():
+    cases, rows = pretrained("quality"), []
+    for group, is_tuned in ("tuning", True), ("held out", False):
+        own = [each for each in cases if each["tuned_on"] == is_tuned]
+        for each in own:
+            sizes = " / ".join(f"{count:,}" for count in each["rows"])
+            facts = f"{each['data']}, {group}", sizes, f"{each['wrong']:.0%}"
+            rows.append([*facts, both(each["penex"]), both(each["rival"])])
+        for labels in "clean", "noisy":
+            alike = [each for each in own if each["labels"] == labels]
+            means = (pd.DataFrame([e[who] for e in alike]).mean() for who in ("penex", "rival"))
+            rows.append([f"**Mean, {group}**", "", labels, *map(both, means)])
+    return markdown(["data", "training / test rows", "wrong labels", "`fit`", "the rival"], rows)
+
+
+def pretrained_cifar10n():
+    cases = pretrained("cifar10n")
+    rows = [[each["case"], both(each.get("penex") or each["rival"])] for each in cases]
+    return markdown(
+        ["{:,} training and {:,} test images".format(*cases[0]["rows"]), "scores"], rows
+    )
+
+
+def pretrained_scratch():
+    cases = pretrained("scratch")
+    rows = [[f"`{each['model']}`", both(each["penex"])] for each in cases]
+    return markdown(
+        ["{:,} training and {:,} test images".format(*cases[0]["rows"]), "scores"], rows
+    )
+
+
+def pretrained_resolution():
+    cases = sorted(pretrained("resolution"), key=lambda each: (each["model"], each["side"]))
+    rows = [[f"`{e['model']}`", str(e["side"]), str(e["cpu_ms"]), both(e)] for e in cases]
+    return markdown(["network", "pixels", "CPU ms an image", "scores"], rows)
+
+
+def pretrained_photographs():
+    names = "images", "cores", "seconds", "cpu_seconds"
+    rows = [[f"{each[name]:,}" for name in names] for each in pretrained("photographs")]
+    return markdown(["images", "cores", "seconds", "CPU seconds"], rows) if rows else ""
+
+
 TABLES = {
+    "pretrained: quality": pretrained_quality,
+    "pretrained: cifar10n": pretrained_cifar10n,
+    "pretrained: scratch": pretrained_scratch,
+    "pretrained: resolution": pretrained_resolution,
+    "pretrained: photographs": pretrained_photographs,
     "fit: summary": fit_summary,
     "fit: tables": fit_by_table,
     "fit: times": fit_times,
