@@ -68,6 +68,7 @@ def large(rows, work):
 
 def main(folder, with_large):
     names = " ".join(GROUPS.values()).split()
+    names.remove("splice")  # CatBoost takes minutes on its 60 categories
     cases = {name: partial(small, folder, name) for name in names}
     if with_large:
         cases |= {f"{rows:,} rows": partial(large, rows) for rows in (100_000, 1_000_000)}
