@@ -8,6 +8,7 @@ experiment and preset. The other records are written by the scripts of the same 
 
 import json
 import re
+import runpy
 from functools import partial
 from pathlib import Path
 
@@ -308,7 +309,13 @@ def pretrained_photographs():
     return markdown(["images", "cores", "seconds", "CPU seconds"], rows) if rows else ""
 
 
+def wrong_labels(table):
+    return markdown(*table())
+
+
+WRONG_LABELS = runpy.run_path(str(RESULTS.with_name("wrong_labels") / "tables.py"))["TABLES"]
 TABLES = {
+    **{name: partial(wrong_labels, table) for name, table in WRONG_LABELS.items()},
     "pretrained: quality": pretrained_quality,
     "pretrained: cifar10n": pretrained_cifar10n,
     "pretrained: scratch": pretrained_scratch,
