@@ -67,6 +67,11 @@ class Computing:
     scheduler: str | None = None
     """The address of a Dask scheduler to spread the fits over."""
 
+    @property
+    def local_device(self) -> str | None:
+        """With a scheduler, `device` names the workers', which this machine may lack."""
+        return None if self.scheduler and self.device != "cpu" else self.device
+
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
             if (value := getattr(self, name, None)) is not None and not least <= value <= most:

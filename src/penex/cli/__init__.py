@@ -37,6 +37,8 @@ def main() -> None:
     except MemoryError:
         sys.exit("penex: out of memory; use fewer rows, columns or --workers.")
     except Exception as error:
+        if type(error).__name__ == "OutOfMemoryError":  # torch's, which is slow to import
+            sys.exit("penex: the GPU is out of memory; use fewer --workers, or --device cpu.")
         if sys.flags.dev_mode:
             raise
         cause = f"{type(error).__name__}: {error}".partition("\n")[0]

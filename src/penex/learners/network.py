@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penex.learners.base import Context, Learner, Predictor
-from penex.training.devices import choose_device
+from penex.training.devices import choose_device, worker_device
 from penex.training.examples import Examples, Weights
 from penex.training.objectives import PENEX_GRID, Trial, scaled_rate
 from penex.training.recipe import Recipe
@@ -47,7 +47,8 @@ class Network(Recipe, Learner):
             torch.set_num_threads(context.threads)
             # Adam's averages for idle units decay into denormal numbers, which are slow.
             torch.set_flush_denormal(True)
-        device = choose_device(context.device, self.prefers_gpu)
+        choose = worker_device if context.threads else choose_device
+        device = choose(context.device, self.prefers_gpu)
         return train(self, examples, trials, seed, device, context.checkpoint, context.diagnose)
 
     def predictor(self, weights: Weights) -> Predictor:

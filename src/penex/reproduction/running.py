@@ -89,7 +89,9 @@ def _as_it_stands(results: dict[str, Any], options: Reproducing, out: Path) -> d
 
 
 def choose_preset(options: Reproducing) -> Preset:
-    return options.preset or ("cpu" if choose_device(options.device) == "cpu" else "full")
+    # A cluster's devices cannot be seen from here, so the user's word for them is taken.
+    device = (options.device or "cpu") if options.scheduler else choose_device(options.device)
+    return options.preset or ("cpu" if device == "cpu" else "full")
 
 
 def draw_split(dataset: Dataset, experiment: Experiment, protocol: Protocol, seed: int) -> Split:

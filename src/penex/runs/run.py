@@ -190,7 +190,9 @@ def open_run(
         needed[split.train] = needed[split.validation] = needed[split.test] = True
     with open_workers(options) as workers:
         rows = np.flatnonzero(needed)
-        yield Run(dataset, rows, options.device, store, workers, clock or Clock(), progress, share)
+        yield Run(
+            dataset, rows, options.local_device, store, workers, clock or Clock(), progress, share
+        )
     if not keep_features:
         store.clear_cache()
 

@@ -1,5 +1,13 @@
 """Where networks run."""
 
+import getpass
+import itertools
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
 from penex.errors import InputError
 
 
@@ -19,3 +27,26 @@ def choose_device(name: str | None, prefer_gpu: bool = True) -> str:
         found = "cpu" if accelerator is None else f"cpu and {accelerator}"
         raise InputError(f"`device` {name} is not available; this machine has {found}.") from None
     return str(probe.device)
+
+
+def worker_device(name: str | None, prefer_gpu: bool) -> str:
+    """As `choose_device`, but the workers of one machine take its GPUs in turn."""
+    import torch
+
+    device = choose_device(name, prefer_gpu)
+    if name in (None, "cuda") and device.startswith("cuda") and torch.cuda.device_count() > 1:
+        return f"cuda:{worker_number()[0] % torch.cuda.device_count()}"
+    return device
+
+
+@cache
+def worker_number() -> tuple[int, Any]:
+    """The lowest that no other live worker on this machine has, and the lock that keeps it."""
+    from filelock import FileLock, Timeout
+
+    for number in itertools.count():
+        path = Path(tempfile.gettempdir(), f"penex-{getpass.getuser()}-worker-{number}.lock")
+        with suppress(Timeout):
+            (lock := FileLock(path, thread_local=False)).acquire(blocking=False)
+            break
+    return number, lock

@@ -135,7 +135,7 @@ class _Trainer:
         }
         return facts, {
             "current": _arrays(self._current_tensors()),
-            "random": _arrays({self.device.type: _generator(self.device).get_state()}),
+            "random": _arrays({k: each.get_state() for k, each in self._generators().items()}),
             **{f"best {member}": fit.best or {} for member, fit in enumerate(self.fits)},
         }
 
@@ -146,8 +146,17 @@ class _Trainer:
             tensor.copy_(torch.from_numpy(arrays["current"][name]))
         for member, history in enumerate(facts["histories"]):
             self.fits[member] = Trained(History(**history), arrays.get(f"best {member}"))
-        if (random := arrays["random"].get(self.device.type)) is not None:
-            _generator(self.device).set_state(torch.from_numpy(random))
+        for kind, generator in self._generators().items():
+            if kind in arrays["random"]:  # a run may resume on another kind of device
+                generator.set_state(torch.from_numpy(arrays["random"][kind]))
+
+    def _generators(self) -> dict[str, torch.Generator]:
+        """Dropout draws on the device, and the shifts of images on the CPU."""
+        generators = {"cpu": torch.default_generator}
+        if self.device.type == "cuda":
+            index = torch.empty(0, device=self.device).device.index
+            generators["cuda"] = torch.cuda.default_generators[index]
+        return generators
 
     def _current_tensors(self) -> dict[str, Tensor]:
         moments = [*self.optimizer.means, *self.optimizer.squares]
@@ -170,13 +179,6 @@ def _tensor(array: NDArray[Any], device: torch.device) -> Tensor:
 
 def _arrays(tensors: dict[str, Tensor]) -> Weights:
     return {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
-
-
-def _generator(device: torch.device) -> torch.Generator:
-    """The source of dropout's masks."""
-    if device.type == "cuda":
-        return torch.cuda.default_generators[torch.empty(0, device=device).device.index]
-    return torch.default_generator
 
 
 @contextmanager

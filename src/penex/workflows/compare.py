@@ -97,7 +97,7 @@ def _measure(
     dataset: Dataset, options: Comparing, store: Store, clock: Clock, progress: Progress
 ) -> Outcome:
     learner = choose_learner(dataset, options.model, options.fine_tune)
-    device = choose_device(options.device, learner.prefers_gpu)
+    device = choose_device(options.local_device, learner.prefers_gpu)
     splits = make_splits(
         dataset.labels,
         dataset.groups,
