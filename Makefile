@@ -7,6 +7,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --ed
 
 demo: .venv/demo-installed
 	$(BIN)/penex compare
+	$(BIN)/python examples/wrong_labels_example.py
 
 test: .venv/test-installed
 	$(BIN)/ruff check

@@ -1,23 +1,31 @@
-"""Draw the README's picture from the recorded runs on noisy CIFAR-10."""
+"""Draw the README's picture from the safety benchmark's records."""
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
-from tables import DOCS, reproduced, title
+from tables import DOCS, safety_changes
 
-from penex import plots
-from penex.report.figures import FEATURED
-
-results = reproduced("noisy-cifar10", "full")
-ax = Figure(figsize=(6.4, 2.8), layout="constrained").add_subplot()
-for method, colour in reversed(FEATURED.items()):
-    (run,) = results["methods"][method]["runs"]
-    label = f"{title(method, results)}: ends at {run['last_epoch']['accuracy']:.1%} on clean labels"
-    curve = {label: run["history"]["accuracies"]}
-    plots.learning_curves(curve, ylabel="Accuracy on noisy labels", ax=ax, color=colour, lw=1.2)
-ax.set(ylim=(0.58, 0.72), xlim=(0, 200))
-ax.set_title("CIFAR-10 with a tenth of the labels redrawn: held-out images", size=10)
-ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-ax.spines[["top", "right"]].set_visible(False)
+changes = safety_changes().reset_index()
+is_noisy = changes["job"].str.startswith("Noisy")
+panels = {
+    "Clean labels": changes[~is_noisy & (changes["measure"] != "perplexity")],
+    "Noisy labels": changes[is_noisy],
+}
+settings = {
+    "default": ("PENEXLoss()", "#0072b2", 0.17),
+    "for noisy labels": ("With the setting for noisy labels", "#d55e00", -0.17),
+}
+ax = Figure(figsize=(6.4, 2.5), layout="constrained").add_subplot()
+ax.axvline(0, color="#30343b", lw=1)
+for place, jobs in enumerate(panels.values()):
+    for column, (label, colour, shift) in settings.items():
+        heights = [shift - place] * len(jobs)
+        ax.scatter(
+            jobs[column], heights, color=colour, alpha=0.6, lw=0, label=None if place else label
+        )
+ax.set_yticks([0, -1], [f"{title}\n{len(jobs)} jobs" for title, jobs in panels.items()])
+ax.set(ylim=(-1.5, 0.5), xlabel="Points gained over cross-entropy, with nothing else changed")
+ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+ax.spines[["top", "right", "left"]].set_visible(False)
+ax.tick_params(left=False)
 with rc_context({"svg.hashsalt": "penex"}):
-    ax.figure.savefig(DOCS / "noisy-cifar10.svg", metadata={"Creator": None, "Date": None})
+    ax.figure.savefig(DOCS / "swap.svg", metadata={"Creator": None, "Date": None})

@@ -22,6 +22,10 @@ RESULTS = Path(__file__).parent / "results"
 DOCS = Path(__file__).parents[1] / "docs"
 TITLES = {method: objective.title for method, objective in OBJECTIVES.items()}
 METRICS = {"accuracy": "accuracy", "log_loss": "log loss"}
+SETTINGS = ["default", "for noisy labels"]
+RANKED = {method: TITLES[method] for method in COMPARED}
+RANKED["penex_recommended"] = "PENEX, the setting for noisy labels"
+NOISES = ["none", "20% uniform", "40% uniform", "20% pairwise", "real"]
 
 
 def markdown(header, rows):
@@ -35,63 +39,83 @@ def over_data_sets(values, digits, sign=""):
     return f"{values.mean():{sign}.{digits}f} ± {radius:.{digits}f}"
 
 
+def safety_runs():
+    """A row for each job and a column for each loss: means over seeds."""
+    runs = pd.read_json(RESULTS / "safety.jsonl", lines=True)
+    return runs.pivot_table("score", ["held_out", "job", "measure"], "loss", sort=False)
+
+
+def safety_changes():
+    """From cross-entropy, in points or, for perplexity, in percent with the sign turned."""
+    scores = safety_runs()
+    changes = scores.sub(scores["cross-entropy"], axis=0)
+    is_perplexity = scores.index.get_level_values("measure") == "perplexity"
+    changes[is_perplexity] = -100 * changes.div(scores["cross-entropy"], axis=0)[is_perplexity]
+    return changes.drop(columns="cross-entropy")
+
+
+def signed(value, digits=1):
+    return "" if pd.isna(value) else f"{round(value, digits) + 0:+.{digits}f}"
+
+
+def safety(held_out, losses):
+    """Each job that has the last of `losses`."""
+    scores, changes = safety_runs().loc[held_out], safety_changes().loc[held_out]
+    rows = [
+        [*job, f"{scores.loc[job, 'cross-entropy']:.1f}", *map(signed, row)]
+        for job, row in changes[losses].dropna(subset=losses[-1:]).iterrows()
+    ]
+    return markdown(["job", "score", "cross-entropy", *losses], rows)
+
+
+def safety_summary():
+    changes, rows = safety_changes()[SETTINGS].reset_index(), []
+    is_noisy, is_text = changes["job"].str.startswith("Noisy"), changes["measure"] == "perplexity"
+    for title, chosen, summary in [
+        ("Clean labels, worst job, in points", ~is_noisy & ~is_text, "min"),
+        ("Clean labels, mean, in points", ~is_noisy & ~is_text, "mean"),
+        ("Language models, worst job, in percent of perplexity", is_text, "min"),
+        ("Noisy labels, mean, in points", is_noisy, "mean"),
+    ]:
+        for held_out, jobs in changes[chosen].groupby("held_out"):
+            figures = map(signed, jobs[SETTINGS].agg(summary))
+            rows.append([title, "held out" if held_out else "tuned on", str(len(jobs)), *figures])
+    return markdown(["gain over cross-entropy", "jobs", "count", *SETTINGS], rows)
+
+
 def ranking(column):
-    """A row for each data set and noise level, and a column for each loss: means over seeds."""
+    """A row for each kind of noise and data set, and a column for each loss: means over seeds."""
     runs = pd.read_json(RESULTS / "ranking.jsonl", lines=True)
-    return runs.pivot_table(column, ["noise", "data"], "method").filter(COMPARED)
+    means = runs.pivot_table(column, ["noise", "data"], "method")[list(RANKED)]
+    return means.loc[NOISES] * (100 if column == "accuracy" else 1)
 
 
-def ranks():
-    ranked = [ranking(name).round(6).rank(axis=1, ascending=name != "accuracy") for name in METRICS]
-    noises = ranked[0].index.levels[0]
+def ranking_summary():
+    """Over all the noisy cases, with intervals over data sets."""
+    accuracy, log_loss = (ranking(name).loc[NOISES[1:]] for name in METRICS)
 
     def cells(method):
-        for table in ranked:
-            yield over_data_sets(table[method].groupby("data").mean(), 1)
-            yield " / ".join(f"{table[method][noise].mean():.1f}" for noise in noises)
+        for table, digits in [(accuracy, 1), (log_loss, 3)]:
+            change = (table[method] - table["cross_entropy"]).groupby("data").mean()
+            yield f"{table[method].groupby('data').mean().mean():.{digits}f}"
+            yield "" if method == "cross_entropy" else over_data_sets(change, digits, "+")
 
-    by_noise = " / ".join(f"{noise:.0%}" for noise in noises)
-    header = [each for name in METRICS.values() for each in (f"rank by {name}", f"at {by_noise}")]
-    return markdown(["loss", *header], [[TITLES[method], *cells(method)] for method in ranked[0]])
-
-
-def gains():
-    accuracy, log_loss = 100 * ranking("accuracy"), ranking("log_loss")
-    noises = accuracy.index.levels[0]
-
-    def cell(method, noise):
-        return ", ".join(
-            over_data_sets((table[method] - table["cross_entropy"])[noise], digits, "+")
-            for table, digits in [(accuracy, 1), (log_loss, 3)]
-        )
-
-    rows = [[TITLES[m], *(cell(m, noise) for noise in noises)] for m in accuracy.columns[1:]]
-    return markdown(["loss", *(f"{noise:.0%} noise" for noise in noises)], rows)
+    header = ["loss", "accuracy", "change", "log loss", "change"]
+    return markdown(header, [[title, *cells(method)] for method, title in RANKED.items()])
 
 
-def by_data_set():
-    accuracy = 100 * ranking("accuracy")
-    noises = accuracy.index.levels[0]
-
-    def cell(scores):
-        ours = (scores[m] - scores["cross_entropy"] for m in ("penex_positive", "penex_negative"))
-        return f"{scores['cross_entropy']:.1f}: {' / '.join(f'{each:+.1f}' for each in ours)}"
-
-    rows = [
-        [data, *(cell(accuracy.loc[noise, data]) for noise in noises)]
-        for data in accuracy.index.levels[1]
-    ]
-    return markdown(["data", *(f"{noise:.0%} noise" for noise in noises)], rows)
+def ranking_by_noise(column, digits):
+    means = ranking(column).groupby("noise").mean().loc[NOISES]
+    rows = [[title, *(f"{x:.{digits}f}" for x in means[key])] for key, title in RANKED.items()]
+    return markdown(["loss", *NOISES], rows)
 
 
-def alphas():
-    """How often validation log loss, between the two signs, chose each alpha."""
-    runs = pd.read_json(RESULTS / "ranking.jsonl", lines=True).dropna(subset="alpha")
-    means = runs.groupby(["noise", "data", "alpha"])["validation_log_loss"].mean()
-    chosen = pd.DataFrame(list(means.groupby(["noise", "data"]).idxmin()))
-    counts = pd.crosstab(chosen[0], chosen[2])
-    rows = [[f"{noise:.0%}", *map(str, row)] for noise, row in counts.iterrows()]
-    return markdown(["noise", *(f"{alpha:g}" for alpha in counts)], rows)
+def ranking_by_data_set():
+    accuracy = ranking("accuracy")
+    changes = (accuracy["penex_recommended"] - accuracy["cross_entropy"]).unstack("noise")[NOISES]
+    return markdown(
+        ["data", *NOISES], [[data, *map(signed, row)] for data, row in changes.iterrows()]
+    )
 
 
 def reproduced(name, preset):
@@ -100,7 +124,7 @@ def reproduced(name, preset):
 
 def title(method, results):
     alpha = results["methods"][method]["settings"].get("alpha")
-    return f"PENEX, alpha {alpha:g}" if method in COMPARED and alpha else TITLES[method]
+    return f"Bare PENEX, alpha {alpha:g}" if method in COMPARED and alpha else TITLES[method]
 
 
 def with_radius(estimate):
@@ -326,10 +350,15 @@ TABLES = {
     "fit: times": fit_times,
     **{f"speed: {path.stem}": partial(speed, path.stem) for path in RESULTS.glob("speed/*.json")},
     "sampled": sampled,
-    "ranks": ranks,
-    "gains": gains,
-    "by data set": by_data_set,
-    "alphas": alphas,
+    "safety": safety_summary,
+    "safety: tuned on": partial(safety, False, SETTINGS),
+    "safety: held out": partial(safety, True, SETTINGS),
+    "safety: published": partial(safety, False, [*SETTINGS, "published"]),
+    "safety: alphas": partial(safety, False, [f"alpha {a}" for a in (-0.95, -0.4, 0.1, 0.5, 3)]),
+    "ranking": ranking_summary,
+    "ranking: accuracy": partial(ranking_by_noise, "accuracy", 1),
+    "ranking: log loss": partial(ranking_by_noise, "log_loss", 3),
+    "ranking: by data set": ranking_by_data_set,
     "full protocol": full_protocol,
     "last epoch": lambda: small("last_epoch"),
     "early stopped": lambda: small("early_stopped"),

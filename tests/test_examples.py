@@ -46,3 +46,8 @@ def test_a_fine_tuned_classifier_works_in_a_pipeline(tmp_path, monkeypatch):
     classify = runpy.run_path(str(EXAMPLES / "transformers_example.py"))["classify"]
     predicted = [each["label"] for each in classify(texts.iloc[:100, 0].tolist())]
     assert (texts.iloc[:100, 1] == predicted).mean() > 0.9
+
+
+def test_a_few_checks_win_the_accuracy_back():
+    result = runpy.run_path(str(EXAMPLES / "wrong_labels_example.py"))
+    assert result["before"] < 0.9 < 0.95 < result["after"]
