@@ -13,7 +13,7 @@ from loss.harness import assert_close, problem, uneven
 
 from penex.jax import penex_loss
 
-enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64  # before JAX 0.8
+enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8
 
 # These programs are tiny and run once or twice, so compiling them is all of the cost.
 quick_jit = functools.partial(

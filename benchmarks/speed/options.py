@@ -31,3 +31,8 @@ def cases():
             if name == "bfloat16":
                 losses["cross-entropy in float32"] = lambda z, y: F.cross_entropy(z.float(), y)
             yield f"{by(shape)}, {name}", steps(losses, *tensors)
+        noisy = {"penex": penex.PENEXLoss(alpha=-0.6, strength=2), "cross-entropy": F.cross_entropy}
+        yield f"{by(shape)}, the setting for noisy labels", steps(noisy, logits, target)
+    binary = {"penex": penex.BinaryPENEXLoss(), "cross-entropy": F.binary_cross_entropy_with_logits}
+    for shape in SHAPES[:2]:
+        yield f"{by(shape)}, binary", steps(binary, torch.randn(shape), torch.rand(shape).round())

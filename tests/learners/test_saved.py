@@ -79,7 +79,8 @@ def test_a_repository_without_safetensors_is_refused_and_not_converted(tmp_path)
 
     code = (
         "import os, transformers.modeling_utils as utils; from penex.learners import backbones;"
-        "utils.auto_conversion = lambda *args, **options: os._exit(7); backbones.load('a/b', 8)"
+        "utils.auto_conversion = lambda *args, **options: os._exit(7); "
+        "backbones.load('a/b', 8, None)"
     )
     with HTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()

@@ -15,7 +15,7 @@ from penex.data import load
 from penex.data.splits import make_splits
 from penex.learners.mlp import MLP
 from penex.learners.tasks import Task
-from penex.options import Computing
+from penex.options import Comparing
 from penex.runs.budget import Budget, Clock, shrink
 from penex.runs.run import open_run
 from penex.runs.store import open_store
@@ -156,7 +156,7 @@ def test_a_new_loss_leaves_the_stored_fits_of_the_others_valid(finished, tmp_pat
     learner = replace(MLP().sized(len(split.train)), epochs=OPTIONS["epochs"])
     old, new = (Trial("focal", {"learning_rate": 0.01, "gamma": gamma}) for gamma in (2, 2.5))
     before = snapshot(out / "fits")
-    with open_store(out, {}) as store, open_run(store, data, Computing()) as run:
+    with open_store(out, {}) as store, open_run(store, data, Comparing()) as run:
         run.fit("", [Task(learner, run.targets, split, (new, old), "history")])
     (added,) = snapshot(out / "fits").keys() - before
     assert len(read_arrays(added)[0]) == 1

@@ -32,7 +32,7 @@ def correction_note(checks: Checks, corrected: Indices, rows: Indices) -> str:
     changed = (corrected != checks.labels)[rows].sum()
     return (
         f"{(checks.classes[rows] >= 0).sum():,} checked rows led to another class for {changed:,} "
-        f"of {len(rows):,} labels. Validation scores are against the corrected labels."
+        f"of {len(rows):,} labels."
     )
 
 
