@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from penex.data.dataset import Dataset, Indices
 from penex.learners.ensemble import Ensemble, Member
-from penex.learners.tasks import softmax
+from penex.noise.arrays import softmax
 
 _MOST_TESTED, _SHOWN = 60, 10
 _MOST_ROWS, _MOST_CELLS = 200, 100_000  # rows times the classes or the columns

@@ -21,7 +21,7 @@ from penex.analysis.verdict import judge
 from penex.data import describe, preview
 from penex.data.dataset import Dataset, Indices
 from penex.data.images import Images
-from penex.learners.tasks import softmax
+from penex.noise.arrays import softmax
 from penex.training.objectives import BASELINE, PENEX
 
 _PACKAGES = ("penex", "torch", "numpy", "scipy", "scikit-learn", "pandas", "transformers", "timm")

@@ -1,6 +1,6 @@
 """Stratified divisions into training, validation and test rows, which no group straddles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -104,6 +104,11 @@ def make_fit_splits(
         Split(0, number, train, validating(held), test, labels)
         for number, (train, held) in enumerate(divisions[:members], seed)
     ]
+
+
+def validation_rows(splits: Iterable[Split]) -> Indices:
+    """Those that any of the splits validates on, in order."""
+    return np.unique(np.concatenate([split.validation for split in splits]))
 
 
 def own_parts(groups: Indices, parts: Parts | None) -> list[Indices]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from penex.data.splits import Split
+from penex.data.splits import Split, validation_rows
 from penex.learners.ensemble import Ensemble, EnsembleFit
 from penex.noise.arrays import at_most
 from penex.noise.floor import fit_floor
@@ -93,7 +93,7 @@ class Blend:
 
 def blend(candidates: Sequence[EnsembleFit], targets: Targets, device: str | None = None) -> Blend:
     splits = [fit.split for fit in candidates[0].fits]
-    rows = np.unique(np.concatenate([split.validation for split in splits]))
+    rows = validation_rows(splits)
     rows = at_most(rows, _MOST_CELLS // targets.classes)
     examples = Examples(None, splits[0].labels, targets, rows[:0], rows)
     validator = Validator(examples, np.random.default_rng(0))

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from penex.data.splits import Split
+from penex.data.splits import Split, validation_rows
 from penex.data.tables.encoding import TableEncoder
 from penex.data.tables.numeric import NumericTable
 from penex.data.threads import in_threads
 from penex.errors import InputError
 from penex.learners.base import Encoder, Learner, Predictor
 from penex.learners.frontends import Frontend
-from penex.learners.tasks import Features, Fit, Task, pieces, softmax
+from penex.learners.tasks import Features, Fit, Task, pieces
+from penex.noise.arrays import softmax
 from penex.noise.floor import fit_floor
 from penex.training.examples import Rows, Targets, Weights
 from penex.training.objectives import Trial
@@ -129,7 +130,7 @@ class EnsembleFit:
 
     def with_floor(self, targets: Targets) -> "EnsembleFit":
         """Calibrated to the true class, by one floor for all the members' validation rows."""
-        rows = np.unique(np.concatenate([fit.split.validation for fit in self.fits]))
+        rows = validation_rows(fit.split for fit in self.fits)
         if not (targets.has_floor and len(rows)):
             return self
         rows = targets.draw(rows, np.random.default_rng(0))

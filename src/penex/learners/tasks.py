@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from penex.data.splits import Split
 from penex.learners.base import Context, Encoder, Learner
+from penex.noise.arrays import softmax
 from penex.noise.floor import fit_floor
 from penex.storage import digest
 from penex.training.examples import Examples, Rows, Targets, Weights
@@ -142,13 +143,6 @@ class Task:
 
 def pieces(rows: Rows, size: int = 2048) -> list[Rows]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
-
-
-def softmax(logits: NDArray[Any]) -> NDArray[Any]:
-    """SciPy's would add a quarter of a second of imports to `predict`."""
-    weights = np.exp(logits - logits.max(1, keepdims=True))
-    weights /= weights.sum(1, keepdims=True)
-    return weights
 
 
 def _beliefs(logits: NDArray[np.float32], labels: Rows) -> NDArray[np.float32]:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from penex.loss.batch import Array, Batch, identity
 from penex.loss.dense.eager import can_run_eagerly
+from penex.loss.dense.traced import fresh_gradient
 from penex.loss.rule import Rule, check_options
 from penex.loss.targets import check_order, check_weights, working_dtype
 
@@ -65,12 +66,10 @@ class BinaryLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        (logits, gradient), (labels, weight, rule) = ctx.saved_tensors, ctx.problem
+        logits, gradient = ctx.saved_tensors
         if not torch.is_grad_enabled():
             return gradient * upstream, None, None, None
-        logits = logits.view_as(logits)  # or the hooks on `logits` would run twice
-        values = _traced(logits, labels, weight, rule)
-        return torch.autograd.grad(values, logits, upstream, create_graph=True)[0], None, None, None
+        return fresh_gradient(_traced, logits, upstream, *ctx.problem), None, None, None
 
 
 def binary_penex_loss(

@@ -56,8 +56,10 @@ def at_most(rows: Indices, count: int, seed: int = 0) -> Indices:
 
 
 def softmax(logits: Floats) -> Floats:
+    """SciPy's would add a quarter of a second of imports to `predict`."""
     weights = np.exp(logits - logits.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
+    weights /= weights.sum(-1, keepdims=True)
+    return weights
 
 
 def one_hot(labels: Indices, classes: int) -> Floats:

@@ -106,8 +106,8 @@ class _Trainer:
 
     def _record_sharing(self, logits: Sequence[Tensor], target: Tensor) -> None:
         for member in self.live:
-            if (trial := self.trials[member]).method in PENEX:
-                shared = is_shared(logits[member], target, alpha=trial.settings["alpha"])
+            if self.trials[member].method in PENEX:
+                shared = is_shared(logits[member], target)
                 self.fits[member].history.shared.append(bool(shared))
 
     def validate(self) -> None:

@@ -16,11 +16,12 @@ from penex.data import Dataset
 from penex.data.dataset import Indices
 from penex.data.labels import match_classes
 from penex.data.names import listing
+from penex.data.splits import validation_rows
 from penex.errors import InputError
 from penex.learners.blend import Blend
 from penex.learners.decision import fit_decision
 from penex.learners.model import Model
-from penex.learners.tasks import softmax
+from penex.noise.arrays import softmax
 from penex.options import Fitting
 from penex.report.model import render_model
 from penex.runs.run import Run
@@ -72,7 +73,7 @@ def assessed(
     labels = dataset.labels if checked is None else np.where(checked < 0, dataset.labels, checked)
     if not np.array_equal(labels, first.labels):
         notes.append(_SCORED_AS_GIVEN)
-    rows = np.unique(np.concatenate([split.validation for split in blend.splits]))
+    rows = validation_rows(blend.splits)
     sizes = np.bincount(np.delete(first.labels, first.test), minlength=len(dataset.classes))
     logits = blend.out_of_fold(rows, run.device)
     decision = fit_decision(

@@ -85,7 +85,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
 def _backward(ctx: Any, upstream: Tensor, _: None) -> tuple[Tensor | None, ...]:
     gradient, logits, *parts = ctx.saved_tensors
     if torch.is_grad_enabled():
-        gradient = fresh_gradient(traced_loss, logits, Targets(*parts), ctx.rule, upstream)
+        gradient = fresh_gradient(traced_loss, logits, upstream, Targets(*parts), ctx.rule)
     else:
         gradient = gradient * ctx.rule.by_row(upstream)
     return gradient, *[None] * 11

@@ -146,7 +146,7 @@ class EagerLoss(torch.autograd.Function):
         targets = Targets(*saved[:count])
         if ctx.overwritten or needs_tracing(upstream):
             loss = traced_loss if needs_tracing(upstream) else EagerLoss.apply
-            return fresh_gradient(loss, logits, targets, rule, upstream), None, None
+            return fresh_gradient(loss, logits, upstream, targets, rule), None, None
         ctx.overwritten, gradient = True, Gradient(saved[count:], *ctx.by_row)
         return gradient.assemble(targets.classes, rule.dim, rule.by_row(upstream)), None, None
 

@@ -118,5 +118,5 @@ class SmallLoss(torch.autograd.Function):
         _, gradient, scale, rule = ctx.finished
         if needs_tracing(upstream):
             logits, *parts = ctx.saved_tensors
-            return fresh_gradient(traced_loss, logits, Targets(*parts), rule, upstream), None, None
+            return fresh_gradient(traced_loss, logits, upstream, Targets(*parts), rule), None, None
         return torch.from_numpy(gradient * (scale * upstream.item())), None, None

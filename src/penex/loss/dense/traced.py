@@ -53,13 +53,13 @@ def loss_of_terms(logits: Sequence[Tensor], targets: Targets, rule: Rule) -> Ten
 
 
 def fresh_gradient(
-    loss: Callable[..., Tensor], logits: Tensor, targets: Targets, rule: Rule, upstream: Tensor
+    loss: Callable[..., Tensor], logits: Tensor, upstream: Tensor, *arguments: object
 ) -> Tensor:
-    """Evaluate `loss` anew within a backward pass, for the gradient in `logits`."""
+    """The gradient of `loss(logits, *arguments)`, evaluated anew within a backward pass."""
     create_graph = torch.is_grad_enabled()
     with torch.enable_grad():
         logits = logits.view_as(logits)  # or the hooks on `logits` would run twice
-        value = loss(logits, targets, rule)
+        value = loss(logits, *arguments)
     return torch.autograd.grad(value, logits, upstream, create_graph=create_graph)[0]
 
 

@@ -47,7 +47,7 @@ class TritonLoss(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         (logits, *saved), rule = ctx.saved_tensors, ctx.rule
         if needs_tracing(upstream):
-            return fresh_gradient(traced_loss, logits, Targets(*saved), rule, upstream), None, None
+            return fresh_gradient(traced_loss, logits, upstream, Targets(*saved), rule), None, None
         scale = rule.by_row(upstream) * ctx.scale
         softmaxes = [each._replace(push=each.push * scale) for each in ctx.softmaxes]
         return gradient(logits, softmaxes, ctx.pull * scale, saved[0], rule.dim), None, None

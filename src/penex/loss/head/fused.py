@@ -23,6 +23,9 @@ _PROBE_ROWS = 32
 # A guess must hold with this factor on the limit of the offsets' spread, either way.
 _PROBE_MARGIN = 1.2
 
+# Judged from some rows, their log sums and a `Rule.tolerance`, and from the classes of all rows.
+PenaltyWeight = Callable[[slice, Tensor, float], float]
+
 
 class FusedLoss(torch.autograd.Function):
     """`unfused` gives the same loss from the full logits, for higher derivatives."""
@@ -114,46 +117,44 @@ def _sweep(
         return term.factors.push
 
     blocks, shifts = strips(head), guess_shifts(rule.finite_scores(labels.batch(), picked))
-    gradients, sharing = Gradients(head, needs, labels.classes), None
-    if mixes_rows and not (blocks and len(blocks) == 1 and rule.normalizer == "auto"):
-        sharing = _guess_sharing(head, labels, rule, picked)
+    sharing = weigh = None
+    if rule.normalizer != "auto":
+        sharing = float(rule.normalizer != "row")
+    elif mixes_rows and not (blocks and len(blocks) == 1):
+        weigh = _penalty_weight(head, labels, rule, picked)
+        sharing = _guess_sharing(head, weigh)
     if sharing == 1 or not mixes_rows:
-        swept = sweep_tiles(gradients, shifts, labels.mass)
+        swept = sweep_tiles(Gradients(head, needs, labels.classes), shifts, labels.mass)
     elif blocks and (sharing == 0 or len(blocks) == 1):
-        swept = sweep_strips(gradients, shifts, blocks, push)
+        swept = sweep_strips(Gradients(head, needs, labels.classes), shifts, blocks, push)
     else:
         return None, None
 
     if not swept.is_safe():
         return None, None
     sums = swept.log_sums()
-    is_guess = sharing is not None and rule.normalizer == "auto"
-    if is_guess and sharing != _sharing(head, labels, rule, picked, sums):
+    if weigh and sharing is not None and sharing != weigh(slice(None), sums, rule.tolerance):
         return None, sums
     return swept, sums
 
 
-def _guess_sharing(head: Head, labels: Labels, rule: Rule, picked: Tensor) -> float | None:
-    """The penalty's weight, if a few rows leave little doubt about it."""
-    if rule.normalizer != "auto":
-        return float(rule.normalizer != "row")
-    rows = slice(None, None, 1 + len(picked) // _PROBE_ROWS)
-    (sums,) = log_sums(head.take(rows))
-    strict, lenient = (
-        _sharing(head, labels, rule._replace(tolerance=limit), picked, sums, rows)
-        for limit in (1 / _PROBE_MARGIN, _PROBE_MARGIN)
-    )
-    return strict if strict == lenient else None
-
-
-def _sharing(
-    head: Head, labels: Labels, rule: Rule, picked: Tensor, sums: Tensor, rows: slice = slice(None)
-) -> float:
-    """The penalty's weight, judged from the log sums of some rows and the classes of all."""
-    some = labels.take(rows)
-    term = HeadTerm(head.take(rows), some, rule, picked[rows], sums)
+def _penalty_weight(head: Head, labels: Labels, rule: Rule, picked: Tensor) -> PenaltyWeight:
     by_labels = balance(labels.batch(), labels.class_totals(rule.classes), rule.classes)
-    return float(rule.fade(some.batch(), term, by_labels))
+
+    def weigh(rows: slice, sums: Tensor, tolerance: float) -> float:
+        some = labels.take(rows)
+        term = HeadTerm(head.take(rows), some, rule, picked[rows], sums)
+        return float(rule._replace(tolerance=tolerance).fade(some.batch(), term, by_labels))
+
+    return weigh
+
+
+def _guess_sharing(head: Head, weigh: PenaltyWeight) -> float | None:
+    """The penalty's weight, if a few rows leave little doubt about it."""
+    rows = slice(None, None, 1 + len(head.live) // _PROBE_ROWS)
+    (sums,) = log_sums(head.take(rows))
+    strict, lenient = (weigh(rows, sums, limit) for limit in (1 / _PROBE_MARGIN, _PROBE_MARGIN))
+    return strict if strict == lenient else None
 
 
 def _recompute(
