@@ -1,4 +1,6 @@
 import os
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -24,3 +26,13 @@ def test_work_that_arrives_as_idle_workers_end_is_done(call, monkeypatch):
 def test_a_worker_that_dies_is_reported(call):
     with pytest.raises(InputError, match="A worker process died"):
         call(lambda features, context: os._exit(1))
+
+
+def test_a_worker_that_grows_as_if_importing_torch_is_kept(call):
+    def grow(features, context):
+        sys.ballast = np.ones(50_000_000)
+        time.sleep(1.1)  # loky looks for leaks once a second
+
+    before = call(lambda features, context: os.getpid())
+    call(grow)
+    assert call(lambda features, context: (delattr(sys, "ballast"), os.getpid())[1]) == before

@@ -33,6 +33,8 @@ _ENVIRONMENT = {
     "GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={32 << 20}"
     f":glibc.malloc.trim_threshold={256 << 20}",
     "OPENBLAS_NUM_THREADS": "1",  # each worker has one core for NumPy
+    # loky would take a late import of torch for a memory leak, warn, and restart the worker.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
 }
 
 
