@@ -162,6 +162,8 @@ class Comparing(Fitting):
 class Reproducing(Computing):
     data: Path | None = None
     """A folder that holds the data. By default it is downloaded from its makers."""
+    draw: Path | None = None
+    """An .npz file with the split and the noisy labels to use. By default they are drawn."""
     preset: Literal["full", "cpu"] | None = None
     """The published protocol, or a smaller one. By default, full if there is a GPU."""
     method: tuple[str, ...] = ()

@@ -13,8 +13,9 @@ from penex.data import load
 from penex.errors import InputError
 from penex.learners.frontends import Pixels, Pretrained
 from penex.options import Reproducing
+from penex.reproduction.draws import draw_split, with_draw
 from penex.reproduction.published import EXPERIMENTS, Protocol
-from penex.reproduction.running import METHODS, draw_split, reproduce
+from penex.reproduction.running import METHODS, reproduce
 from penex.storage import read_arrays
 
 
@@ -133,3 +134,42 @@ def test_text_is_fine_tuned(tmp_path, monkeypatch):
     results = reproduce("bbc-news", tmp_path / "run", options)
     assert "8 tokens, not 512" in results["differences"]
     assert results["methods"]["penex_authors"]["last_epoch"]["accuracy"]["mean"] > 0.9
+
+
+def saved_draw(folder, **changes):
+    noisy = images(150, 0)[1]
+    noisy[:10] = (noisy[:10] + 1) % 3
+    arrays = {"train_rows": np.arange(100), "validation_rows": np.arange(149, 99, -1)}
+    np.savez(folder / "draw.npz", **(arrays | {"noisy_label": noisy} | changes))
+    return folder / "draw.npz", noisy
+
+
+def test_a_given_draw_sets_the_rows_and_the_labels(folder):
+    path, noisy = saved_draw(folder)
+    dataset, experiment = load(folder / "cifar10.npz"), EXPERIMENTS["noisy-cifar10"]
+    drawn = draw_split(dataset, experiment, experiment.protocols["cpu"], 0)
+    split = with_draw(drawn, dataset, path)
+    assert split.train.tolist() == list(range(100))
+    assert split.validation.tolist() == list(range(149, 119, -1))
+    assert split.labels.tolist() == [*noisy, *images(70, 1)[1]]
+
+    options = Reproducing(data=folder, method=("cross_entropy",), epochs=1, draw=path)
+    assert reproduce("noisy-cifar10", folder / "run", options)["draw"] == "draw.npz"
+    with pytest.raises(InputError, match="different `draw`"):
+        reproduce("noisy-cifar10", folder / "run", replace(options, draw=None))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"validation_rows": np.arange(90, 140)}, "distinct row numbers"),
+        ({"train_rows": np.arange(99)}, "distinct row numbers"),
+        ({"train_rows": np.arange(200, 300)}, "distinct row numbers"),
+        ({"noisy_label": np.full(150, 3)}, "a class for each"),
+        ({"noisy_label": images(150, 5)[1]}, "another order of rows"),
+    ],
+)
+def test_a_draw_for_other_data_is_refused(folder, changes, message):
+    options = Reproducing(data=folder, draw=saved_draw(folder, **changes)[0])
+    with pytest.raises(InputError, match=message):
+        reproduce("noisy-cifar10", folder / "run", options)

@@ -10,13 +10,14 @@ import numpy as np
 from penex import metrics
 from penex.analysis.intervals import estimate
 from penex.analysis.scores import score_rows
-from penex.data import Dataset, Split, fingerprint
+from penex.data import Dataset, fingerprint
 from penex.data.splits import own_parts
 from penex.errors import InputError
 from penex.learners.frontends import Pretrained
 from penex.learners.tasks import Fit, Task
 from penex.metrics import Predictions
 from penex.options import Reproducing
+from penex.reproduction.draws import draw_split, with_draw
 from penex.reproduction.published import (
     EXPERIMENTS,
     OUR_SETTINGS,
@@ -28,7 +29,7 @@ from penex.reproduction.published import (
 from penex.reproduction.sources import fetch
 from penex.runs.run import Progress, open_run, silent
 from penex.runs.store import open_store
-from penex.storage import write_json
+from penex.storage import digest, write_json
 from penex.training.devices import choose_device
 
 FORMAT_VERSION = 1
@@ -48,11 +49,14 @@ def reproduce(
     dataset = fetch(experiment.source, options.data)
     seeds = range(options.seeds or protocol.seeds)
     splits = [draw_split(dataset, experiment, protocol, seed) for seed in seeds]
+    if options.draw:
+        splits = [with_draw(split, dataset, options.draw.expanduser()) for split in splits]
     methods = [method for method in METHODS if method in (options.method or METHODS)]
     trials = tuple(experiment.trial(method, learner.learning_rate) for method in methods)
 
     # Methods and seeds are left out, so that a later call can add some.
     asked = {"command": f"reproduce {name}", "data": fingerprint(dataset), "preset": preset}
+    asked["draw"] = options.draw and digest(splits[0].train, splits[0].validation, splits[0].labels)
     with open_store(out, asked | {"epochs": learner.epochs}) as store:
         if store.is_outdated and (finished := store.results()):
             return _as_it_stands(finished, options, out)
@@ -67,6 +71,7 @@ def reproduce(
             "title": experiment.title,
             "preset": preset,
             "data": dataset.name,
+            "draw": options.draw and options.draw.name,
             "rows": {p: len(getattr(splits[0], p)) for p in ("train", "validation", "test")},
             "recipe": learner.to_json(),
             "differences": _differences(experiment, protocol._replace(learner=learner), dataset),
@@ -92,28 +97,6 @@ def choose_preset(options: Reproducing) -> Preset:
     # A cluster's devices cannot be seen from here, so the user's word for them is taken.
     device = (options.device or "cpu") if options.scheduler else choose_device(options.device)
     return options.preset or ("cpu" if device == "cpu" else "full")
-
-
-def draw_split(dataset: Dataset, experiment: Experiment, protocol: Protocol, seed: int) -> Split:
-    """As the paper's, except that of several copies only one is used."""
-    pool, _, test = own_parts(dataset.groups, dataset.parts)
-    pool = pool[: experiment.pool]
-    pool = np.sort(pool[np.unique(dataset.groups[pool], return_index=True)[1]])
-    drawn = 0 if len(test) else protocol.test
-    if drawn is None:
-        raise InputError(f"{dataset.name} has no test set, which this experiment needs.")
-    if len(pool) < (needed := protocol.train + protocol.validation + drawn):
-        raise InputError(
-            f"{dataset.name} has {len(pool):,} distinct rows to draw from, and this preset needs "
-            f"{needed:,}; give the whole data set."
-        )
-    if drawn:  # the same for every seed
-        test, pool = np.split(np.random.default_rng(0).permutation(pool), [drawn])
-    random, labels = np.random.default_rng([seed, 1]), dataset.labels.copy()
-    redrawn = random.choice(pool, round(experiment.noise * len(pool)), replace=False)
-    labels[redrawn] = random.integers(len(dataset.classes), size=len(redrawn))
-    chosen = random.permutation(pool)[: protocol.train + protocol.validation]
-    return Split(0, seed, chosen[: protocol.train], chosen[protocol.train :], test, labels)
 
 
 def _scores(experiment: Experiment, fits: Sequence[Fit]) -> dict[str, Any]:
