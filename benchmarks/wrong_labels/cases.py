@@ -70,7 +70,7 @@ def checks(data, seed):
     for budget, (rounds, answers) in budgets.items():
         checked, correction = np.full(rows, -1), unchecked
         for count in rounds:
-            chosen = noise.choose(correction.probabilities, count, checked=checked).rows
+            chosen = noise.choose(correction, count, checked=checked).rows
             checked[chosen] = answers[chosen]
             correction = judging.judge(fitted, np.arange(rows), checked)
         if can_teach(data.given, checked):  # as in `penex fit`
@@ -104,8 +104,9 @@ def intervals(data, unchecked, random):
     rows, share, rates = len(data.given), np.mean(data.given != data.true), []
     for order in (random.permutation(rows) for _ in range(AUDITS)):
         checked = np.full(rows, -1)
+        beliefs = noise.Correction(unchecked.probabilities[order], unchecked.p_wrong[order])
         for _ in range(2):
-            chosen = noise.choose(unchecked.probabilities[order], rows // 20, checked=checked).rows
+            chosen = noise.choose(beliefs, rows // 20, checked=checked).rows
             checked[chosen] = data.true[order][chosen]
         rates.append(noise.wrong_share(data.given[order], checked, noise.random_rows(checked)))
     return {

@@ -51,7 +51,8 @@ def test_independent_evidence_adds_up_to_the_true_probability(case):
     assert {member.learner.column for member in fitted.ensemble.members} == {"a", "b"}
     probabilities = fitted.ensemble.probabilities(FRAME)
     assert np.abs(probabilities[:, 1] - TRUTH).mean() < 0.025
-    np.testing.assert_allclose(softmax(fitted.logits, 1), probabilities, atol=1e-5)
+    unseen = fitted.out_of_fold(np.arange(len(FRAME)))
+    np.testing.assert_allclose(softmax(unseen, 1), probabilities, atol=1e-5)
     assert fitted.wrong_share == pytest.approx(flipped.mean(), abs=0.03)
 
 

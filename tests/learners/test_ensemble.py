@@ -85,11 +85,10 @@ def test_every_row_gets_logits_from_members_that_never_trained_on_it(rows, parts
     if len(parts) > 1:
         frame["split"] = np.repeat(parts, rows // 3)
     fitted = fit(Memoriser(), load(frame))
-    assert fitted.held_out.all()
     np.testing.assert_array_equal(fitted.logits, np.tile([0, 1, 0], (rows, 1)))
 
 
 def test_a_lone_member_says_which_rows_it_held_out():
     fitted = fit(Linear(), load(samples.table().drop(columns="split")), members=1)
-    assert np.flatnonzero(fitted.held_out).tolist() == fitted.fits[0].split.validation.tolist()
-    assert not fitted.logits[~fitted.held_out].any()
+    judged = np.flatnonzero(fitted.logits.any(1))
+    assert judged.tolist() == fitted.fits[0].split.validation.tolist()

@@ -33,7 +33,7 @@ def after_checks(x, labels, answers, p, rounds):
     checked = np.full(ROWS, -1)
     found = noise.correct(labels, probabilities=p, features=x)
     for count in rounds:
-        rows = noise.choose(found.probabilities, count, checked=checked).rows
+        rows = noise.choose(found, count, checked=checked).rows
         checked[rows] = answers[rows]
         found = noise.correct(labels, probabilities=p, features=x, checked=checked)
     return found, checked

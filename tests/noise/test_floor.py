@@ -81,3 +81,11 @@ def test_probabilities_of_exactly_zero_and_one():
     _, labels, true = draw(0.2, rows=1000)
     floor = noise.fit_floor(labels, probabilities=np.eye(4)[true])
     assert floor.probabilities([0, -40, -40, -40])[0] == pytest.approx(0.8, abs=0.04)
+
+
+def test_errors_that_the_model_has_learned_do_not_make_it_surer():
+    logits, labels, _ = draw(0)  # as if nearly half of these were wrong by a rule
+    assert (logits.argmax(1) != labels).mean() < 0.33
+    assert noise.fit_floor(labels, logits=logits, share=0.45) == noise.fit_floor(
+        labels, logits=logits
+    )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from penex import noise
+from penex.analysis.wording import percent
 from penex.data import Dataset
 from penex.data.checked import Checks
 from penex.data.dataset import Indices
@@ -17,10 +18,17 @@ _CONFUSIONS = 12
 _HARDLY_BETTER = 0.9  # a model's errors, as a share of those of guessing
 
 
-def floor_note(share: float, stated: bool) -> str:
+def floor_note(share: float, stated: float | None) -> str:
+    """`share` is what the probabilities allow for."""
     allowing = "Probabilities are of the true class"
-    if stated:
+    if stated == share:
         return f"{allowing}, given that {percent(share)} of the labels are wrong."
+    if stated:
+        return (
+            f"The model agrees with too many labels for {percent(stated)} to be wrong at random, "
+            f"so probabilities allow for only {percent(share)}. The other errors follow a pattern, "
+            "which a few checks reveal: run penex audit."
+        )
     return (
         f"About {percent(share)} of the labels look wrong at random, and systematic errors would "
         f"come on top; penex audit finds them. {allowing}; `wrong_share=0` trusts the labels."
@@ -131,10 +139,6 @@ def sentences(found: Mapping[str, Any]) -> list[str]:
             "so this model is a weak judge of them."
         )
     return said
-
-
-def percent(share: float) -> str:
-    return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _interval(rate: Mapping[str, float]) -> str:

@@ -39,10 +39,6 @@ class Blend:
     def splits(self) -> list[Split]:
         return [fit.split for fit in self.network.fits]
 
-    @property
-    def held_out(self) -> NDArray[np.bool_]:
-        return self.network.held_out
-
     @cached_property
     def ensemble(self) -> Ensemble:
         return Ensemble([
@@ -50,11 +46,6 @@ class Blend:
             for candidate, weight in self._used
             for member in candidate.ensemble.members
         ])  # fmt: skip
-
-    @cached_property
-    def logits(self) -> NDArray[np.float32]:
-        """`out_of_fold` for every row, computed on first use."""
-        return self.out_of_fold(np.arange(len(self.held_out)))
 
     def out_of_fold(self, rows: Rows, device: str | None = None) -> NDArray[np.float32]:
         """Calibrated logits from the members that did not train on a row; 0 without any."""

@@ -108,11 +108,6 @@ class EnsembleFit:
         return self.fits[0].trial
 
     @cached_property
-    def held_out(self) -> NDArray[np.bool_]:
-        """The rows that some member did not train on: with five, all but a class's only row."""
-        return np.any(self._unseen, axis=0)
-
-    @cached_property
     def logits(self) -> NDArray[np.float32]:
         """`out_of_fold` for every row, computed on first use."""
         return self.out_of_fold(np.arange(len(self.features)))

@@ -12,12 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from penex.errors import InputError
 from penex.noise.arrays import UNCHECKED, Floats, Indices, checked_classes, softmax
+from penex.noise.corrector import Correction
+from penex.noise.design import most_telling
 
 _SHUFFLE = 20_270_104
 _FEWEST_RANDOM = 5
-# The share of rows drawn at random, and the power of its doubt with which any other is drawn.
+# The share of rows drawn at random, and the doubt that every row is given on top of its own.
 # Until some rows are checked, the errors that the model has learned arouse no doubt.
-_FIRST_ROUND, _LATER_ROUNDS = (0.5, 2.0), (0.2, 5.0)
+_FIRST_ROUND, _LATER_ROUNDS = (1 / 3, 0.03), (0.2, 0.002)
+_CHECKED_DOUBT = 0.1  # a typical row's, before its answer was known
+_MOST_DESIGNED = 500  # in a round; any more are simply the most doubted
 
 
 class Choice(NamedTuple):
@@ -37,32 +41,34 @@ class Rate(NamedTuple):
 
 
 def choose(
-    probabilities: ArrayLike,
-    count: int,
-    *,
-    checked: ArrayLike | None = None,
-    unsure: ArrayLike = (),
+    correction: Correction, count: int, *, checked: ArrayLike | None = None, unsure: ArrayLike = ()
 ) -> Choice:
-    """The rows that would teach most: some at random, the rest where the true class is in doubt.
+    """The rows that would teach most: some at random, the rest doubted and typical of others.
 
-    `probabilities` are those of `correct`. Neither the `checked` rows nor the `unsure` ones, which
+    `correction` is what `correct` gave. Neither the `checked` rows nor the `unsure` ones, which
     a checker saw and could not tell, are chosen again.
     """
-    doubt = 1 - np.asarray(probabilities).max(1)
+    if not isinstance(correction, Correction):
+        raise InputError(f"Give the result of `correct`, not {type(correction).__name__}.")
     if count < 0:
         raise InputError(f"The number of rows to check cannot be negative; got {count}.")
-    answers = checked_classes(checked, len(doubt))
-    seen = _seen(answers, unsure)
-    share, power = _LATER_ROUNDS if (answers != UNCHECKED).any() else _FIRST_ROUND
+    likeliest, sample = correction.probabilities.max(1), correction.sample
+    answers = checked_classes(checked, len(likeliest))
+    known, taken = answers != UNCHECKED, _seen(answers, unsure)
+    share, least_doubt = _LATER_ROUNDS if known.any() else _FIRST_ROUND
+    doubt = np.where(known, _CHECKED_DOUBT, likeliest * (1 - likeliest) + least_doubt)
     order = _shuffled(len(doubt))
-    order = order[~seen[order]]
+    order = order[~taken[order]]
     count = min(count, len(order))
-    random, rest = np.split(order, [int(np.ceil(share * count))])
-    # Drawing, rather than taking the most doubted, keeps the rows from being all alike.
-    luck = np.random.default_rng(seen.sum()).gumbel(size=len(rest))
-    doubted = rest[
-        np.argsort(-power * np.log(doubt[rest].clip(1e-6)) - luck)[: count - len(random)]
-    ]
+    random = order[: int(np.ceil(share * count))]
+    known[random] = taken[random] = True
+    seen, free = np.flatnonzero(known[sample]), np.flatnonzero(~taken[sample])
+    designed = min(count - len(random), len(free), _MOST_DESIGNED)
+    telling = sample[most_telling(correction.kernel, doubt[sample], seen, free, designed)]
+    taken[telling] = True
+    rest = order[~taken[order]]
+    rest = rest[likeliest[rest].argsort(kind="stable")[: count - len(random) - designed]]
+    doubted = np.concatenate([telling, rest])
     places = [np.linspace(0, 1, len(part), endpoint=False) for part in (random, doubted)]
     mixed = np.concatenate(places).argsort(kind="stable")
     return Choice(np.concatenate([random, doubted])[mixed], mixed < len(random))

@@ -16,6 +16,7 @@ from penex.noise.arrays import Floats, Indices, at_most, check_share, labels_and
 
 # Gains in summed log likelihood: a 95% likelihood interval, and one standard error.
 _SIGNIFICANT, _ONE_ERROR = 1.92, 0.5
+_ROUGHLY, _STANDARD_ERRORS = 0.9, 2  # the allowances for a stated share, and for chance
 _IMBALANCED, _HIGHEST_BASE_RATE = 0.7, 0.1  # shares of the commonest label, and of wrong ones
 _MOST_ROWS, _MOST_CELLS = 50_000, 2_000_000
 # (factors on the logits, values of eta)
@@ -48,7 +49,8 @@ def fit_floor(
     """Fit the floor to predictions for rows that the model did not train on.
 
     Unless a likelihood ratio test supports a floor, the share is 0 and this is plain temperature
-    scaling. Give `share` if you know how many of the labels are wrong.
+    scaling. Give `share` if you know how many of the labels are wrong. It is estimated all the same
+    if the model agrees with too many labels for that share to be wrong at random.
     """
     given, centred = labels_and_logits(labels, logits, probabilities)
     classes = centred.shape[1]
@@ -59,6 +61,8 @@ def fit_floor(
     plain = fit_temperature(given, logits=centred)
     if share == 0:
         return Floor(plain, 0.0)
+    if share is not None and _is_too_many(share, given, centred):
+        share = None
     factors, etas = _FINE[0], _etas(_FINE[1], share, classes)
     likelihood = _likelihood(given, centred / plain, factors, etas)
     if share is None and likelihood.max() < likelihood[:, 0].max() + _SIGNIFICANT:
@@ -100,6 +104,15 @@ def _is_base_rate(share: Any, labels: Indices) -> Any:
     """A rare class that no feature foretells looks just like a low floor, and is the likelier."""
     is_imbalanced = np.bincount(labels).max() > _IMBALANCED * len(labels)
     return is_imbalanced & (share > 0) & (share < _HIGHEST_BASE_RATE)
+
+
+def _is_too_many(share: float, labels: Indices, logits: Floats) -> bool:
+    """A model cannot foresee random errors, so it disagrees with at least their share of labels.
+
+    Systematic errors it does foresee, and allowing for those would only make it surer of them.
+    """
+    margin = _STANDARD_ERRORS * (share * (1 - share) / len(labels)) ** 0.5
+    return bool((logits.argmax(1) != labels).mean() < _ROUGHLY * share - margin)
 
 
 def _etas(grid: Floats, share: float | None, classes: int) -> Floats:

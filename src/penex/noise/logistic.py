@@ -9,6 +9,12 @@ _CHECKER_ETA = 0.04  # the floor under a checker's answers, which bounds one mis
 _STOPPING = {"maxiter": 60, "ftol": 1e-5}
 
 
+def log_likelihood(probabilities: Floats, answers: Indices) -> float:
+    """Of a checker's answers, given these probabilities of the true class."""
+    right = (1 - _CHECKER_ETA) * probabilities[np.arange(len(answers)), answers]
+    return float(np.log(right + _CHECKER_ETA / probabilities.shape[1]).sum())
+
+
 def fit_logistic(
     scores: Floats, answers: Indices, usual: Floats, penalty: float, kernel: Floats | None = None
 ) -> tuple[Floats, Floats]:

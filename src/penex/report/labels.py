@@ -6,6 +6,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from penex.analysis.wording import percent as percent
 from penex.training.objectives import OBJECTIVES, PENEX
 
 METRICS = {"accuracy": "Accuracy", "log_loss": "Log loss", "brier": "Brier", "ece": "ECE"}
@@ -38,10 +39,6 @@ def count(value: int) -> str:
 
 def share(value: float) -> str:
     return f"{value:.1%}"
-
-
-def percent(value: float) -> str:
-    return f"{value:.0%}"
 
 
 def radius(estimate: Mapping[str, float], metric: str) -> str:

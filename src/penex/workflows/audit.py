@@ -75,15 +75,13 @@ def run_audit(
             correction = correcting.judge(run, fitted, checks, every)
         usual = min(max(len(every) // 20, _FEWEST_CHECKS), _MOST_CHECKS)
         wanted = usual if options.check is None else options.check
-        chosen = noise.choose(
-            correction.probabilities, wanted, checked=checks.classes, unsure=checks.unsure
-        )
+        chosen = noise.choose(correction, wanted, checked=checks.classes, unsure=checks.unsure)
         summary = findings(
             dataset,
             checks,
             correction,
             fitted.logits.argmax(1),
-            fitted.wrong_share,
+            options.wrong_share or fitted.wrong_share,
             stated=options.wrong_share is not None,
         )
         doubted = np.argsort(-correction.p_wrong, kind="stable")

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from statistics import median, mode
+from statistics import median_low, mode
 from typing import Any
 
 from penex.analysis.noise import TRUSTED_TEST, floor_note
@@ -133,12 +133,12 @@ def _measure(
 
     each_loss = sum(fit.trial.method == best and fit.split.fold == 0 for fit in tried)
     spent = Budget(budget.epochs, each_loss, len(finals.splits))
-    share = median(fit.history.wrong_share for fit in finals.chosen(best))
-    floor = floor_note(share, stated=options.wrong_share is not None)
+    share = median_low(fit.history.wrong_share for fit in finals.chosen(best))
+    floor = floor_note(share, options.wrong_share)
     scored = "Scores allow for as many wrong test labels." if noisy_test else TRUSTED_TEST
     remarks = {
         **dict.fromkeys(_on_latest_rows(saved), True),
-        f"{floor} {scored}": share,
+        f"{floor} {scored}": share or options.wrong_share,
         "Time ran out before the model was trained; penex fit makes one.": members and not saved,
         "Time ran out before the boosted trees were trained.": not all(trees.values()),
         f"The boosted trees are left out: past {MOST_CLASSES} classes, they take too long.": (
@@ -184,7 +184,8 @@ def _save_model(
         return models.load(folder)
     with suppress(TimeoutError):
         fitted = train_blend(run, {learner: [trial]}, splits)
-        save_with_report(model := assessed(as_model(run, fitted), run, fitted, options), folder)
+        model = assessed(as_model(run, fitted, run.targets), run, fitted, options)
+        save_with_report(model, folder)
         return model
     return None
 

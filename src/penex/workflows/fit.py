@@ -85,7 +85,7 @@ def _fit(
             cuts = budget._replace(repeats=len(fitted.splits)).cut_from(wished)
             if len(fitted.candidates) < len(candidates):
                 cuts.append("To meet the time limit, penex left out some kinds of model.")
-            model = as_model(run, fitted, remarks + cuts)
+            model = as_model(run, fitted, targets, remarks + cuts)
             model.about.update(about)
             model = assessed(model, run, fitted, options, targets, checks.classes)
             if out is not None:
@@ -135,10 +135,10 @@ def train_blend(
     return blend(candidates, targets, run.device)
 
 
-def as_model(run: Run, fitted: Blend, remarks: Sequence[str] = ()) -> Model:
+def as_model(run: Run, fitted: Blend, targets: Targets, remarks: Sequence[str] = ()) -> Model:
     dataset, test = run.dataset, fitted.splits[0].test
-    if share := fitted.wrong_share:
-        floor = floor_note(share, stated=run.wrong_share is not None)
+    if fitted.wrong_share or (targets.has_floor and targets.wrong_share):
+        floor = floor_note(fitted.wrong_share, targets.wrong_share)
         remarks = [*remarks, f"{floor} {TRUSTED_TEST}" if len(test) else floor]
     about = {
         "penex": version("penex"),
