@@ -139,3 +139,14 @@ def test_one_graph_and_no_value_read_from_a_device():
 def test_bad_arguments(target, options, message):
     with pytest.raises(ValueError, match=message):
         binary_penex_loss(torch.zeros(2, 3), target, **options)
+
+
+@pytest.mark.parametrize("ease", [0, 5])
+def test_many_entries_in_single_precision(ease):
+    logits, target = problem((200, 100))
+    logits, target = tensors(logits + ease * (2 * target - 1), target)
+    logits[0, :2] = torch.tensor([0.0, -0.0])
+    expected = torch.func.grad_and_value(binary_penex_loss)(logits, target)[::-1]
+    actual = differentiate(lambda z: binary_penex_loss(z, target), logits.float())
+    for ours, truth in zip(actual, expected, strict=True):
+        assert_close(ours, truth, 1e-5)

@@ -20,3 +20,12 @@ def test_a_run_is_recorded_with_its_verdicts(tmp_path):
     for results in *record["dense"].values(), *record["head"].values():
         assert {"penex, Triton", "penex, plain torch"} < results.keys()
     assert len(record["targets"]) == 4
+
+
+def test_the_recorded_launches_are_todays(tmp_path):
+    benchmarks = Path(__file__).parents[2] / "benchmarks"
+    command = [sys.executable, benchmarks / "launches.py", tmp_path / "counts.json"]
+    subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "0"}, check=True)
+    counts = json.loads((tmp_path / "counts.json").read_text())
+    assert counts == json.loads((benchmarks / "results" / "launches.json").read_text())
+    assert counts["The default"]["triton"] <= 6

@@ -101,4 +101,4 @@ class CarriedLoss:
         logits, target = rows_of(logits, sample).detach(), target[sample].detach()
         self.recent[position] = logits[:MIN_ROWS], target[:MIN_ROWS]
         if self.options["normalizer"] == "auto":
-            self.shared.append(is_shared(logits, target))
+            self.shared.append(is_shared(logits, target, strength=self.options["strength"]))

@@ -42,6 +42,8 @@ class Batch:
         total = rows if mass is None else self.sum(mass)
         self.empty = total == 0
         self.total = total + self.empty  # safe to divide by
+        if mass is not None:
+            self._portions, self._live = mass / self.total, xp.sign(mass)
 
     def sum(self, values: Array) -> Array:
         if not self.on_host:
@@ -52,7 +54,9 @@ class Batch:
         return largest(values) if self.on_host else values.max()
 
     def mean(self, values: Array) -> Array:
-        return self.sum(self.weigh(values)) / self.total
+        if self.mass is None:
+            return self.sum(values) / self.total
+        return self.sum(self._portions * values)
 
     def log(self, statistic: Array) -> Array:
         return math.log(statistic) if self.on_host else self.xp.log(statistic)
@@ -62,7 +66,7 @@ class Batch:
 
     def mask(self, values: Array) -> Array:
         """Finite `values`, with 0 in the rows that weigh nothing."""
-        return values if self.mass is None else values * self.xp.sign(self.mass)
+        return values if self.mass is None else values * self._live
 
     def saturate(self, statistic: Array) -> Array:
         """Limited to between 0 and 1."""

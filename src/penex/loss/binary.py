@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from penex.loss.batch import Array, Batch, identity
+from penex.loss.batch import Array, Batch
+from penex.loss.binary_form import HIGHEST_ALPHA, Labels, closed_form
 from penex.loss.dense.eager import can_run_eagerly
 from penex.loss.dense.traced import fresh_gradient
 from penex.loss.rule import Rule, check_options
@@ -16,60 +16,42 @@ from penex.loss.targets import check_order, check_weights, working_dtype
 
 # One logit has no offset to penalise, so only alpha can regularise.
 _ALPHA = -0.6
-# Up to here NumPy's cheaper calls beat torch's faster arithmetic.
-_NUMPY_ELEMENTS = 2048
 
 
 class _Term:
-    """`attract` leaves the `slopes` of the positive labels."""
-
-    def __init__(self, logits: Array, labels: Sequence[Array], rule: Rule, batch: Batch) -> None:
+    def __init__(self, logits: Tensor, labels: Sequence[Tensor], rule: Rule, batch: Batch) -> None:
         self.labels, self.rule, self.batch = labels, rule, batch
-        self.scores = scores = logits * (1 / (1 + rule.alpha)) if rule.alpha else logits
-        self.log_sums = np.logaddexp(0, scores) if batch.xp is np else F.softplus(scores, 1, 40)
+        self.scores = rule.scores(logits)
+        self.log_sums = F.softplus(self.scores, 1, 40)
 
     def attract(self, normalizers: Array) -> tuple[Array, Array]:
         rule, batch, (negative, positive) = self.rule, self.batch, self.labels
-        self.gaps = normalizers - self.scores
         values, pull = rule.exponential(batch, normalizers, negative)
-        more, self.slopes = rule.exponential(batch, self.gaps, positive)
-        return values + more, pull + self.slopes
+        more, more_pull = rule.exponential(batch, normalizers - self.scores, positive)
+        return values + more, pull + more_pull
 
 
-def _traced(logits: Tensor, labels: Sequence[Tensor], weight: Tensor | None, rule: Rule) -> Tensor:
-    batch = Batch(torch, logits.numel(), weight, on_host=False, detach=Tensor.detach)
-    return rule.mix(batch, [_Term(logits, labels, each, batch) for each in rule.terms()])[0]
+def _traced(logits: Tensor, labels: Labels, rule: Rule) -> Tensor:
+    batch = Batch(torch, logits.numel(), labels.weight, on_host=False, detach=Tensor.detach)
+    both = (1 if labels.mass is None else labels.mass) - labels.positive, labels.positive
+    values = rule.mix(batch, [_Term(logits, both, each, batch) for each in rule.terms()])[0]
+    return values if rule.reduction == "none" else values.sum()
 
 
 class BinaryLoss(torch.autograd.Function):
-    """`_traced` with its gradient written out, which keeps one tensor where autograd keeps many."""
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, labels: Labels, rule: Rule) -> Tensor:
+        values, gradient = closed_form(logits.detach(), labels, rule)
+        ctx.save_for_backward(logits, gradient, *labels)
+        ctx.rule = rule
+        return values
 
     @staticmethod
-    @np.errstate(all="ignore")
-    def forward(
-        ctx: Any, logits: Tensor, labels: Sequence[Tensor], weight: Tensor | None, rule: Rule
-    ) -> Tensor:
-        small = logits.is_cpu and logits.numel() <= _NUMPY_ELEMENTS
-        view: Any = Tensor.numpy if small else identity
-        mass = None if weight is None else view(weight)
-        batch = Batch(np if small else torch, logits.numel(), mass, logits.is_cpu)
-        arrays = view(logits.detach()), [view(each) for each in labels]
-        terms = [_Term(*arrays, each, batch) for each in rule.terms()]
-        values, factors, _ = rule.mix(batch, terms)
-        gradient = sum(
-            batch.xp.exp(-term.gaps) * push - term.slopes * pull
-            for term, (push, pull) in zip(terms, factors, strict=True)
-        )
-        ctx.save_for_backward(logits, torch.as_tensor(gradient))
-        ctx.problem = labels, weight, rule
-        return torch.as_tensor(values, dtype=logits.dtype)
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        logits, gradient = ctx.saved_tensors
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        logits, gradient, *labels = ctx.saved_tensors
         if not torch.is_grad_enabled():
-            return gradient * upstream, None, None, None
-        return fresh_gradient(_traced, logits, upstream, *ctx.problem), None, None, None
+            return gradient * upstream, None, None
+        return fresh_gradient(_traced, logits, upstream, Labels(*labels), ctx.rule), None, None
 
 
 def binary_penex_loss(
@@ -109,15 +91,19 @@ def binary_penex_loss(
     if logits.numel() == 0:
         return logits if reduction == "none" else logits.sum()
 
-    target = target.to(logits.dtype)
-    labels = [1 - target, target if pos_weight is None else target * pos_weight.to(logits.dtype)]
+    positive, mass = target.to(logits.dtype), None
+    if pos_weight is not None:
+        negative, positive = 1 - positive, positive * pos_weight.to(logits.dtype)
+        mass = negative + positive
     if weight is not None:
         weight = weight.to(logits.dtype).expand_as(logits)
         live = weight != 0  # padding may hold NaN
-        logits, labels = logits.where(live, 0), [each.where(live, 0) * weight for each in labels]
-    evaluate = BinaryLoss.apply if eager else _traced
-    values = evaluate(logits, labels, weight, Rule.of(alpha, 0.0, "auto", 2, 0, reduction))
-    return values if reduction == "none" else getattr(values, reduction)()
+        logits, positive = logits.where(live, 0), positive.where(live, 0) * weight
+        mass = weight if mass is None else mass.where(live, 0) * weight
+    rule = Rule.of(alpha, 0.0, "auto", 2, 0, reduction)
+    evaluate = BinaryLoss.apply if eager and alpha <= HIGHEST_ALPHA else _traced
+    values = evaluate(logits, Labels(positive, mass, weight), rule)
+    return values / logits.numel() if reduction == "mean" else values
 
 
 class BinaryPENEXLoss(nn.BCEWithLogitsLoss):

@@ -108,12 +108,12 @@ class Rule(NamedTuple):
         if batch.on_host and fade == 0:
             return values, factors
 
-        shares, penalty = self._shares(batch, offsets)
-        excess = shares - 1
+        shares, penalty = self._shares(batch, offsets, fade)
+        excess, penalty = shares - fade, penalty * fade
         if self.reduction == "none":  # these two cancel over the batch
-            penalty = penalty + excess - offsets
-        factors[0] = Factors(factors[0].push + batch.weigh(excess * fade), factors[0].pull)
-        return values + batch.weigh(penalty * fade), factors
+            penalty = penalty + excess - offsets * fade
+        factors[0] = Factors(factors[0].push + batch.weigh(excess), factors[0].pull)
+        return values + batch.weigh(penalty), factors
 
     def mix(
         self, batch: Batch, terms: Sequence[Term], agreement: Array = 1.0
@@ -147,10 +147,12 @@ class Rule(NamedTuple):
         hardness = safeguards.hardness(batch, term.attract(term.log_sums)[0])
         return self.strength * agreement * hardness * balance
 
-    def finite_scores(self, batch: Batch, logits: Array) -> Array:
-        """`f`, made finite so that a weight of 0 cancels a masked class or a padded row."""
-        logits = batch.xp.nan_to_num(logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
+    def scores(self, logits: Array) -> Array:
         return logits * (1 / (1 + self.alpha)) if self.alpha else logits
+
+    def finite_scores(self, batch: Batch, logits: Array) -> Array:
+        """`scores`, made finite so that a weight of 0 cancels a masked class or a padded row."""
+        return self.scores(batch.xp.nan_to_num(logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT)))
 
     def exponential(self, batch: Batch, gaps: Array, weights: Array | None) -> tuple[Array, Array]:
         """`weights * expm1(alpha * gaps) / alpha`, linear in the far tail, and its slope."""
@@ -190,7 +192,7 @@ class Rule(NamedTuple):
             shares = batch.xp.exp(batch.mask(term.log_sums - self.normalizer))
             return values + batch.weigh(shares - 1), batch.weigh(shares)
         offsets, center = self._offsets(batch, term.log_sums)
-        shares, log_mean = self._shares(batch, offsets)
+        shares, log_mean = self._shares(batch, offsets, 1)
         values, pull = term.attract(center + log_mean)
         mean_pull = self._statistic(batch, batch.sum(pull) / batch.total)
         push = batch.weigh(shares * mean_pull)
@@ -207,12 +209,12 @@ class Rule(NamedTuple):
         center = self._statistic(batch, batch.mean(log_sums))
         return batch.mask(log_sums - center), center
 
-    def _shares(self, batch: Batch, offsets: Array) -> tuple[Array, Array]:
-        """`exp(offsets)` over its mean, and the log of that mean."""
+    def _shares(self, batch: Batch, offsets: Array, mean_share: Array) -> tuple[Array, Array]:
+        """`exp(offsets)`, scaled to have `mean_share` as its mean; and the log of its own mean."""
         top = batch.detach(batch.max(offsets))
         shares = batch.xp.exp(offsets - top)
         mean = self._statistic(batch, batch.mean(shares) + batch.empty)
-        return shares / mean, top + batch.log(mean)
+        return shares * (mean_share / mean), top + batch.log(mean)
 
     def _agreement(self, batch: Batch, offsets: Array) -> Array:
         # A stronger penalty is less stable, so it must give way sooner.

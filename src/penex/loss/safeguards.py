@@ -6,7 +6,7 @@ benchmarks/safety has the jobs that settled these constants.
 from penex.loss.batch import Array, Batch
 
 # The penalty fades below this mean cross-entropy, and a negative alpha below the next.
-_EASY_LOSS = 0.15
+EASY_LOSS = 0.15
 _NOISY_LOSS = 0.25
 _WORST_LOSS = 100.0  # a masked target's huge loss would drown the others' in rounding
 # The weight of cross-entropy beside a negative alpha's term, so that every row is learned.
@@ -26,7 +26,7 @@ def agreement(batch: Batch, offsets: Array, limit: float) -> Array:
 
 def hardness(batch: Batch, cross_entropies: Array) -> Array:
     """From 1 to 0 as rows become easy. Unlike cross-entropy, the penalty would not shrink."""
-    return batch.detach(batch.saturate(batch.sum(cross_entropies) / (batch.total * _EASY_LOSS)))
+    return batch.detach(batch.saturate(batch.sum(cross_entropies) / (batch.total * EASY_LOSS)))
 
 
 def balance(batch: Batch, class_totals: Array, classes: int) -> Array:
@@ -35,11 +35,12 @@ def balance(batch: Batch, class_totals: Array, classes: int) -> Array:
     The penalty is 0 at the optimum, so its weight may depend on the labels without a bias.
     """
     commonest = batch.max(class_totals)
+    share = commonest / batch.total
     # The penalty on a background class's many rows would swamp the others.
-    evenness = batch.saturate(2 - 2 * commonest / batch.total) ** 2
+    evenness = batch.saturate(2 - 2 * share) ** 2
     # Many rows with no class twice are similarities, whose offsets are not free.
     repeats = commonest > 1.5 * (1 if batch.mass is None else batch.max(batch.mass))
-    by_chance = batch.total < commonest * (8 * classes) ** 0.5
+    by_chance = share > (8 * classes) ** -0.5
     return batch.detach(evenness * (repeats | by_chance))
 
 
@@ -50,10 +51,16 @@ def noisiness(batch: Batch, cross_entropies: Array) -> Array:
     choose its weights, which would bias the minimiser.
     """
     mass = 1 if batch.mass is None else batch.mass
-    losses = batch.detach(cross_entropies.clip(max=_WORST_LOSS * mass))
+    if batch.on_host and batch.mass is None and (worst := batch.max(cross_entropies)) < _WORST_LOSS:
+        losses, total = cross_entropies, batch.sum(cross_entropies)
+        if total - worst >= _NOISY_LOSS * batch.total:
+            return 1.0
+    else:
+        losses = batch.detach(cross_entropies.clip(max=_WORST_LOSS * mass))
+        total = batch.sum(losses)
     prior = 1e-4 * batch.total  # for a row that is alone
-    others = (batch.sum(losses) - losses) / _NOISY_LOSS + prior
-    return batch.detach((others / (batch.total - mass + prior)).clip(0, 1) ** 2)
+    others = (total + prior * _NOISY_LOSS - losses) / ((batch.total - mass + prior) * _NOISY_LOSS)
+    return batch.detach(others.clip(0, 1) ** 2)
 
 
 def mixture(alpha: float, share: Array, expected: Array) -> tuple[Array, Array]:

@@ -53,17 +53,23 @@ class Targets(NamedTuple):
         return totals + weights.new_zeros(classes).index_add(0, index, weights)
 
 
-def are_plain(logits: Tensor, target: Tensor, dim: int, ignore_index: int) -> bool:
-    """Whether `target` gives each row a valid class that is not ignored. Looks only on a CPU."""
+def are_indices(logits: Tensor, target: Tensor, dim: int) -> bool:
+    """Whether there are logits, and `target` has an int64 for each of their rows."""
     shape = logits.shape
     return (
         target.dtype == torch.int64
-        and target.is_cpu
-        and logits.is_cpu
         and target.shape == shape[:dim] + shape[dim + 1 :]
-        and not 0 <= ignore_index < shape[dim]
         and 0 not in shape
-        and largest(target.numpy().view(np.uint64)) < shape[dim]  # negatives are huge
+        and target.device == logits.device
+    )
+
+
+def are_plain(indices: Tensor, classes: int, ignore_index: int) -> bool:
+    """Whether all are valid classes, and none is ignored. Looks only on a CPU."""
+    return (
+        indices.is_cpu
+        and not 0 <= ignore_index < classes
+        and largest(indices.numpy().view(np.uint64)) < classes  # negatives are huge
     )
 
 

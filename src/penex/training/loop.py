@@ -107,7 +107,8 @@ class _Trainer:
     def _record_sharing(self, logits: Sequence[Tensor], target: Tensor) -> None:
         for member in self.live:
             if self.trials[member].method in PENEX:
-                shared = is_shared(logits[member], target)
+                strength = self.trials[member].settings.get("strength", 1.0)
+                shared = is_shared(logits[member], target, strength=strength)
                 self.fits[member].history.shared.append(bool(shared))
 
     def validate(self) -> None:

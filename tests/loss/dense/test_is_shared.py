@@ -25,3 +25,12 @@ def test_ignored_rows_do_not_count():
 @pytest.mark.parametrize("target", [[], [0], [0, -100], [-100, -100]], ids=str)
 def test_sharing_takes_two_rows(target):
     assert not is_shared(torch.zeros(len(target), 3), torch.tensor(target, dtype=torch.int64))
+
+
+def test_a_stronger_penalty_gives_way_sooner():
+    logits, target = tensors(*batch_in("scattered offsets"))
+    for strength in 1, 2:
+        is_penalised = penex_loss(logits, target, strength=strength) > 1e-9 + penex_loss(
+            logits, target, strength=0
+        )
+        assert is_shared(logits, target, strength=strength) == is_penalised == (strength == 1)

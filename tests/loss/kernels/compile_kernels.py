@@ -18,7 +18,8 @@ import torch
 
 def calls():
     from penex.loss.kernels.tiled import Head
-    from penex.loss.kernels.triton import dense, head
+    from penex.loss.kernels.triton import dense, head, rule
+    from penex.loss.rule import Rule
 
     for shape, dtype, masked in [
         ((4096, 128_256), torch.bfloat16, True),
@@ -29,6 +30,7 @@ def calls():
         logits, working = torch.empty(shape, dtype=dtype), torch.promote_types(dtype, torch.float32)
         row = torch.empty_like(logits[:, :1], dtype=working)
         dense.sum_exponentials(logits, row if masked else None, 1, 1.1, working)
+        rule.solve(logits, row.long(), row, row, Rule(0, 2.0, "auto", shape[1], 1, "mean"), -100)
         for count in (1, 2):
             dense.gradient(logits, [dense.Softmax(row, row, 1.1)] * count, row, row.long(), 1)
 

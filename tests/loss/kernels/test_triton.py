@@ -29,7 +29,8 @@ def backward_name(device, soft=False, **options):
 
 
 def test_the_switch(kernel_device, monkeypatch):
-    assert backward_name(kernel_device) == "TritonLossBackward"
+    assert backward_name(kernel_device) == "DefaultTritonLossBackward"
+    assert backward_name(kernel_device, alpha=-0.6) == "TritonLossBackward"
     monkeypatch.setenv("PENEX_TRITON", "0")
     assert backward_name(kernel_device) == "EagerLossBackward"
     monkeypatch.delenv("PENEX_TRITON")
@@ -43,7 +44,7 @@ def test_what_no_kernel_covers_takes_the_plain_path(kernel_device, monkeypatch):
     assert backward_name(kernel_device, soft=True) == "EagerLossBackward"
     assert backward_name(kernel_device, label_smoothing=0.1) == "EagerLossBackward"
     assert backward_name("meta") == "EagerLossBackward"
-    monkeypatch.setenv("TRITON_INTERPRET", "0")
+    monkeypatch.setattr("penex.loss.kernels.triton._INTERPRETED", False)
     assert backward_name("cpu") == "EagerLossBackward"
 
 
@@ -89,11 +90,11 @@ def test_the_maximum_may_come_after_whole_blocks_of_masked_classes(kernel_device
 
 
 def test_sliced_sequences_are_not_copied(kernel_device):
-    from penex.loss.kernels.triton.dense import _grouped
+    from penex.loss.kernels.triton.dense import by_groups
 
     logits, target = problem((3, 6, 5), dim=2)
     whole = torch.tensor(logits, device=kernel_device)
-    assert _grouped(whole[:, :-1], 2).data_ptr() == whole.data_ptr()
+    assert by_groups(whole[:, :-1], 2).data_ptr() == whole.data_ptr()
     loss = bind(target[:, 1:], kernel_device, dim=2)
     _, gradient = differentiate(lambda z: loss(z[:, :-1]), whole)
     assert_close(gradient[:, :-1].cpu(), oracle.evaluate(logits[:, :-1], target[:, 1:], dim=2)[1])

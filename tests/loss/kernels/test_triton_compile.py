@@ -19,7 +19,9 @@ def test_kernels_compile(tmp_path):
     output = subprocess.check_output(command, env=environment, text=True)
     kernels = [json.loads(line) for line in output.splitlines()]
     compiled = {(kernel["name"], kernel["target"]) for kernel in kernels}
-    assert compiled == set(itertools.product(["_sums_kernel", "_gradient_kernel"], ["80", "90"]))
+    names = ["_sums_kernel", "_rule_kernel", "_gradient_kernel"]
+    assert compiled == set(itertools.product(names, ["80", "90"]))
     for kernel in kernels:
         assert not kernel["spilled"], kernel
-        assert kernel["vectorised"] or kernel["shape"][-1] % 16, kernel
+        reads_every_logit = kernel["name"] != "_rule_kernel"
+        assert kernel["vectorised"] or kernel["shape"][-1] % 16 or not reads_every_logit, kernel

@@ -75,10 +75,10 @@ class _Term:
             self.spread_logits = view(weighted_logits(logits, targets.spread, dim, exps))
         sums = try_exponentiate(exps, logits, picked, dim, temperature) if logits.is_cpu else None
         if sums is not None:
-            self.log_sums, self.scores = batch.xp.log(view(sums)), view(picked) / temperature
+            self.log_sums, self.scores = batch.xp.log(view(sums)), rule.scores(view(picked))
         else:
             sums, maxima = exponentiate(exps, logits, targets.mass, dim, temperature)
-            self.log_sums = batch.xp.log(view(sums)) + view(maxima) / temperature
+            self.log_sums = batch.xp.log(view(sums)) + rule.scores(view(maxima))
             self.scores = rule.finite_scores(batch, view(picked))
         self.sums = view(sums)
 
@@ -125,7 +125,7 @@ def evaluate(logits: Tensor, targets: Targets, rule: Rule) -> tuple[Tensor, Grad
             slopes, factor = term.spread_slopes
             pieces.append((slopes, tensor(factor * -pull)))
         if classes is not None:
-            pulls.append(term.own_slopes * pull)
+            pulls.append(term.own_slopes * pull if terms[1:] else term.own_slopes)
     scale = rule.scale(targets.divisor(batch))
     own_pull = tensor(sum(pulls[1:], pulls[0])) if pulls else None
     gradient = Gradient([each[0] for each in pieces], [each[1] for each in pieces], own_pull, scale)

@@ -12,6 +12,7 @@ from penex.loss.rule import Normalizer, Rule, check_options
 from penex.loss.safeguards import balance
 from penex.loss.targets import (
     Targets,
+    are_indices,
     are_plain,
     check_classes,
     check_order,
@@ -59,7 +60,7 @@ def penex_loss(
         reduction: "mean", "sum" or "none". The mean of no rows is 0.
         label_smoothing: The share of each target to spread evenly over the classes.
         dim: The class axis.
-        sample_weight: A weight of 0 or more for each row, which acts as its number of copies.
+        sample_weight: A weight of 0 or more for each row, which counts as that many copies of it.
 
     Returns:
         The loss, in float32 unless `input` is float64.
@@ -77,7 +78,12 @@ def penex_loss(
     check_classes(input, target, dim, can_read=eager)
 
     unweighted = weight is None and sample_weight is None and not label_smoothing
-    if eager and unweighted and are_plain(input, target, dim, ignore_index):
+    usual = eager and unweighted and are_indices(input, target, dim)
+    if usual and triton.covers(input) and triton.covers_rule(rule, target.numel()):
+        from penex.loss.dense.triton import DefaultTritonLoss  # imports Triton
+
+        return DefaultTritonLoss.apply(input, target, rule, ignore_index)
+    if usual and are_plain(target, rule.classes, ignore_index):
         targets = Targets(target.unsqueeze(dim))
     else:
         targets = weigh_targets(
@@ -106,12 +112,18 @@ def penex_loss(
 
 @torch.no_grad()
 def is_shared(
-    input: Tensor, target: Tensor, *, alpha: float = 0.0, ignore_index: int = -100, dim: int = 1
+    input: Tensor,
+    target: Tensor,
+    *,
+    alpha: float = 0.0,
+    strength: float = 1.0,
+    ignore_index: int = -100,
+    dim: int = 1,
 ) -> Tensor:
     """Whether `normalizer="auto"` applies any of its penalty to these rows, as a boolean tensor.
 
     Where it does not, the default loss is cross-entropy. Log its mean over a run. The answer is
-    the same for every `alpha`.
+    the same for every `alpha`, and a greater `strength` gives way sooner.
 
     Example:
         >>> logits = torch.tensor([[2.0, 0.0], [0.0, 1.0]])
@@ -120,15 +132,13 @@ def is_shared(
         >>> is_shared(logits + torch.tensor([[-50.0], [20.0]]), torch.tensor([0, 1]))
         tensor(False)
     """
-    check_options(alpha)
+    check_options(alpha, strength=strength)
     dim = class_axis(input, dim)
     targets = weigh_targets(input, target, dim, ignore_index)
     if input.numel() == 0:
         return input.new_zeros((), dtype=torch.bool)
-    rule, batch = (
-        Rule(0.0, 1.0, "auto", input.shape[dim], dim, "mean"),
-        traced_batch(input, targets, dim),
-    )
+    rule = Rule.of(0.0, strength, "auto", input.shape[dim], dim, "mean")
+    batch = traced_batch(input, targets, dim)
     term = TracedTerm(input, targets, rule, batch)
     fade = rule.fade(batch, term, balance(batch, targets.class_totals(rule, False), rule.classes))
     return (fade > 0) & (batch.total > 1.5)  # a lone row has no one to share with

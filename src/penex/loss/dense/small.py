@@ -27,7 +27,7 @@ class _Term:
         self, logits: Array, positions: Array, weights: Array, rule: Rule, batch: Batch
     ) -> None:
         self.weights, self.rule, self.batch, self.is_soft = weights, rule, batch, positions is None
-        scores = logits * (1 / (1 + rule.alpha)) if rule.alpha else logits
+        scores = rule.scores(logits)
         self.scores = scores if self.is_soft else scores.take(positions)
         self.exps = np.exp(scores)
         self.sums = _row_sums(self.exps)
@@ -54,8 +54,8 @@ def small_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor | None:
     if classes is not None:
         if mass is not None and largest(classes.view(np.uint64)) >= rule.classes:
             return None  # for the error message
-        starts, ones = _constants(*array.shape, array.dtype)
-        positions, weights = starts + classes, ones if weights is None else weights
+        positions = _row_starts(*array.shape) + classes
+        weights = _ones(len(array), array.dtype) if weights is None else weights
     if spread is not None:  # at this size, every class may as well have a weight of its own
         own, weights = weights, spread + np.zeros_like(array)
         if positions is not None:
@@ -95,13 +95,17 @@ def _arrays(targets: Targets) -> list[Array]:
 
 
 def _row_sums(values: Array) -> Array:
-    return np.einsum("ij->i", values)[:, None]  # on short rows, faster than `sum`
+    return values.dot(_ones(values.shape[1], values.dtype))  # on short rows, faster than `sum`
 
 
 @lru_cache(maxsize=16)
-def _constants(rows: int, classes: int, dtype: Any) -> tuple[Array, Array]:
-    """Where each row starts, and a weight of 1 for each."""
-    return np.arange(rows)[:, None] * classes, np.ones((rows, 1), dtype)
+def _ones(rows: int, dtype: Any) -> Array:
+    return np.ones((rows, 1), dtype)
+
+
+@lru_cache(maxsize=16)
+def _row_starts(rows: int, classes: int) -> Array:
+    return np.arange(rows)[:, None] * classes
 
 
 class SmallLoss(torch.autograd.Function):

@@ -8,8 +8,9 @@ from torch import Tensor
 from penex.loss.batch import Array, Batch
 from penex.loss.dense.traced import fresh_gradient, needs_tracing, traced_loss
 from penex.loss.kernels.triton.dense import Softmax, gradient, sum_exponentials
+from penex.loss.kernels.triton.rule import solve
 from penex.loss.rule import Rule
-from penex.loss.targets import Targets, pick, working_dtype
+from penex.loss.targets import Targets, pick, weigh_targets, working_dtype
 
 
 class _Term:
@@ -51,3 +52,26 @@ class TritonLoss(torch.autograd.Function):
         scale = rule.by_row(upstream) * ctx.scale
         softmaxes = [each._replace(push=each.push * scale) for each in ctx.softmaxes]
         return gradient(logits, softmaxes, ctx.pull * scale, saved[0], rule.dim), None, None
+
+
+class DefaultTritonLoss(torch.autograd.Function):
+    """`TritonLoss` in six launches, for alpha 0 under "auto", a reduction and no weights."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, target: Tensor, rule: Rule, ignore_index: int) -> Tensor:
+        sums, maxima = sum_exponentials(logits, None, rule.dim, 1.0, working_dtype(logits))
+        loss, factors, classes = solve(logits, target, sums, maxima, rule, ignore_index)
+        pick(logits, rule.dim, classes)  # fails if a target is out of range
+        ctx.save_for_backward(logits, target, maxima, factors, classes)
+        ctx.rule, ctx.ignore_index = rule, ignore_index
+        return loss
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
+        (logits, target, maxima, factors, classes), rule = ctx.saved_tensors, ctx.rule
+        if needs_tracing(upstream):
+            targets = weigh_targets(logits, target, rule.dim, ctx.ignore_index)
+            return fresh_gradient(traced_loss, logits, upstream, targets, rule), None, None, None
+        push, pull = factors * upstream
+        softmaxes = [Softmax(maxima, push, 1.0)]
+        return gradient(logits, softmaxes, pull, classes, rule.dim), None, None, None

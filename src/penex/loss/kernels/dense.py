@@ -48,9 +48,10 @@ def exponentiate(
     maxima = logits.amax(dim, keepdim=True)
     torch.sub(logits, maxima, out=buffer)
     if mass is not None:
+        ignored = mass == 0
         if not (logits.is_cpu and maxima.isfinite().all()):
-            buffer.masked_fill_(mass == 0, 0)
-        maxima.masked_fill_(mass == 0, 0)
+            buffer.masked_fill_(ignored, 0)
+        maxima.masked_fill_(ignored, 0)
     return fill(buffer, buffer, 1 / temperature).sum(dim, keepdim=True), maxima
 
 
@@ -58,4 +59,6 @@ def fill(buffer: Tensor, logits: Tensor, factor: float) -> Tensor:
     """Set `buffer` to `exp(factor * logits)`, through exp2, which is twice as fast on a CPU."""
     if logits.dtype != buffer.dtype:
         logits = buffer.copy_(logits)
+    if factor == 1 and not logits.is_cpu:
+        return torch.exp(logits, out=buffer)
     return torch.mul(logits, factor / math.log(2), out=buffer).exp2_()

@@ -5,10 +5,17 @@ from importlib.util import find_spec
 
 from torch import Tensor
 
+from penex.loss.rule import Rule
+
+# One block of threads walks the rows. With more of them, torch's kernels would be faster.
+_MOST_ROWS = 1 << 16
+# Triton too reads this only once, as it is imported.
+_INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+
 
 def covers(tensor: Tensor) -> bool:
     """Whether the kernels are switched on, and can reach `tensor`."""
-    if not tensor.is_cuda and not (tensor.is_cpu and os.environ.get("TRITON_INTERPRET") == "1"):
+    if not tensor.is_cuda and not (tensor.is_cpu and _INTERPRETED):
         return False
     switch = os.environ.get("PENEX_TRITON") or "0"
     if switch not in ("0", "1"):
@@ -20,3 +27,9 @@ def covers(tensor: Tensor) -> bool:
             name="triton",
         )
     return switch == "1"
+
+
+def covers_rule(rule: Rule, rows: int) -> bool:
+    """Whether one kernel can stand in for the whole of `rule`."""
+    is_default = rule.alpha == 0 and rule.normalizer == "auto"
+    return is_default and rule.reduction != "none" and rows <= _MOST_ROWS

@@ -38,7 +38,7 @@ def sum_exponentials(
     """
     shape = (*logits.shape[:dim], 1, *logits.shape[dim + 1 :])
     sums, maxima = (logits.new_empty(shape, dtype=dtype) for _ in range(2))
-    grouped = _grouped(logits, dim)
+    grouped = by_groups(logits, dim)
     row_blocks, _, options = _blocks(grouped)
     mass = None if mass is None else mass.contiguous()
     with torch.cuda.device_of(logits):
@@ -60,7 +60,7 @@ def gradient(
 
     It is rounded once, to the logits' dtype. Rows without any push are not read.
     """
-    grouped = _grouped(logits, dim)
+    grouped = by_groups(logits, dim)
     result = grouped if in_place else torch.empty_like(grouped)
     row_blocks, class_blocks, options = _blocks(grouped)
     first, second = (
@@ -87,7 +87,7 @@ def _factor(temperature: float) -> float:
     return 1 / (temperature * math.log(2))
 
 
-def _grouped(logits: Tensor, dim: int) -> Tensor:
+def by_groups(logits: Tensor, dim: int) -> Tensor:
     """As (groups, rows, classes). Groups spare images and sliced sequences a copy."""
     logits = logits.movedim(dim, -1)
     groups = 1 if logits.ndim < 3 or logits.is_contiguous() else len(logits)
