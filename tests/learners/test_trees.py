@@ -12,6 +12,7 @@ from penex.data.splits import make_fit_splits
 from penex.learners import booster
 from penex.learners.ensemble import fit_ensemble
 from penex.learners.linear import Linear
+from penex.learners.references import AdaBoost
 from penex.learners.trees import Trees
 from penex.training.examples import Targets
 
@@ -81,3 +82,13 @@ def test_fit_goes_on_without_lightgbm_and_says_so(monkeypatch, caplog):
         about = penex.fit(samples.table(), epochs=1, trials=1).about
     assert [each["name"] for each in about["learners"]] == ["mlp", "linear"]
     assert "did not load (libomp.dylib: no such file)" in caplog.text
+
+
+@pytest.mark.parametrize("chances", [[0.8, 0.2], [0.6, 0.3, 0.1]])
+def test_adaboost_minimises_the_exponential_loss_at_the_true_probabilities(chances):
+    wanted, odds = np.c_[chances], np.log(np.c_[chances] / (1 - np.c_[chances]))
+    scores = odds / 2 if len(chances) == 2 else odds
+    gradients, hessians = AdaBoost()._derivatives(scores, wanted)
+    np.testing.assert_allclose(gradients, 0, atol=1e-12)
+    np.testing.assert_allclose(hessians, np.sqrt(wanted * (1 - wanted)) / 2)
+    np.testing.assert_allclose(np.exp(AdaBoost()._logits(scores)), wanted)

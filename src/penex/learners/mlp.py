@@ -1,5 +1,6 @@
 """A multilayer perceptron, for tables."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -14,6 +15,7 @@ from penex.learners.network import Network, epochs_for
 from penex.training.examples import Weights
 
 _BATCH_SIZES = {200: 32, 500: 64, 8000: 128, 300_000: 256, np.inf: 1024}  # below so many rows
+_DENSE_CELLS = 1 << 22
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +50,8 @@ class MLP(Network):
         return replace(self, epochs=epochs, batch_size=batch_size)
 
     def encode(self, encoder: TableEncoder, features: Any) -> Any:
-        return encoder.compact(features)  # one-hot a batch at a time
+        encoded = encoder.compact(features)  # which is made one-hot a batch at a time
+        return encoded[:] if math.prod(encoded.shape) <= _DENSE_CELLS else encoded
 
     def build(self, inputs: int, classes: int, members: int) -> Any:
         from penex.training.layers import StackedMLP  # needs torch

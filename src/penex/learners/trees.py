@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from penex.data.tables.encoded import Ordinal
 from penex.data.tables.encoding import TableEncoder
 from penex.learners.base import Context, Learner, Predictor
-from penex.learners.booster import Booster
+from penex.learners.booster import Booster, Matrix
 from penex.training.examples import Examples, Weights
 from penex.training.objectives import Trial
 from penex.training.validation import Trained, Validator
@@ -73,12 +73,11 @@ class Trees(Learner):
         values = examples.features.values
         booster = Booster.start(values[rows], values[validator.rows], settings)
         for done in range(1, rounds + 1):
-            logits = _logits(booster.sums(), prior)
-            p = np.exp(logits - logits.max(0))
-            p /= p.sum(0)
-            booster.grow((p - wanted)[-outputs:], (p * (1 - p))[-outputs:])
+            gradients, hessians = self._derivatives(_scores(booster.sums(), prior), wanted)
+            booster.grow(gradients[-outputs:], hessians[-outputs:])
             if done % _CHECK_EVERY == 0 or done == rounds:
-                validator.record([history], done, _logits(booster.sums(True), prior).T[None])
+                logits = self._logits(_scores(booster.sums(True), prior))
+                validator.record([history], done, logits.T[None])
                 if history.diverged_at or done - history.best_epoch >= _PATIENCE:
                     break
         text = _without_extremes(booster.to_text(history.best_epoch))
@@ -87,10 +86,19 @@ class Trees(Learner):
 
     def predictor(self, weights: Weights) -> Predictor:
         booster, prior = Booster.from_text(weights["text"].tobytes()), weights["prior"]
-        return lambda features, device: _logits(booster.predict(features.values).T, prior).T
+        return lambda rows, device: self._logits(_scores(booster.predict(rows.values).T, prior)).T
+
+    def _derivatives(self, scores: Matrix, wanted: Matrix) -> tuple[Matrix, Matrix]:
+        """The loss's first and second, in `scores` of shape (classes, rows)."""
+        p = np.exp(scores - scores.max(0))
+        p /= p.sum(0)
+        return p - wanted, p * (1 - p)
+
+    def _logits(self, scores: Matrix) -> Matrix:
+        return scores
 
 
-def _logits(sums: NDArray[Any], prior: NDArray[np.float32]) -> NDArray[Any]:
+def _scores(sums: NDArray[Any], prior: NDArray[np.float32]) -> NDArray[Any]:
     """Of shape (classes, rows). With two classes, the trees give only the second's."""
     return prior + (sums if len(sums) > 1 else np.concatenate([0 * sums, sums]))
 

@@ -3,8 +3,9 @@
 import pytest
 import torch
 from loss import oracle
+from loss.harness import batch_in, tensors
 
-from penex import is_shared
+from penex import is_shared, penex_loss
 
 
 @pytest.mark.parametrize("alpha", [-0.5, 0.1, 3.0])
