@@ -18,7 +18,7 @@ test: .venv/test-installed
 
 bench: .venv/test-installed
 	$(BIN)/python benchmarks/speed
-	$(BIN)/python benchmarks/tables.py
+	$(BIN)/python benchmarks/tables
 
 gpu: .venv/test-installed
 	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit( \

@@ -39,8 +39,8 @@ def test_links(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_tables_are_up_to_date(page):
-    rebuilt = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))["rebuilt"]
-    assert rebuilt(PAGES[page]) == PAGES[page], "run benchmarks/tables.py"
+    rebuilt = runpy.run_path(str(ROOT / "benchmarks" / "tables"))["rebuilt"]
+    assert rebuilt(PAGES[page]) == PAGES[page], "run benchmarks/tables"
 
 
 def test_the_reference_has_every_name_and_option():

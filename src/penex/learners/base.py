@@ -38,6 +38,7 @@ class Context(NamedTuple):
     threads: int | None = None  # None leaves the process's settings alone
     checkpoint: Path | None = None  # where a long fit may keep its state
     diagnose: bool = False  # whether to record what only a report shows
+    baggage: Any = None  # the learner's, on a cluster
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +71,10 @@ class Learner(ABC):
     def trials(self) -> list[Trial]:
         """Settings for a final model, the most promising first."""
         return [Trial(self.name)]
+
+    def baggage(self) -> Any:
+        """What `train` needs from this machine's disk. A cluster's workers are sent it once."""
+        return None
 
     def encode(self, encoder: Any, features: Any) -> Any:
         """A frontend's features as `train` and the `predictor` take them."""

@@ -1,5 +1,6 @@
 """A pretrained network, trained whole under a new linear head."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,10 +8,13 @@ from typing import Any, Self
 
 from torch import nn
 
+from penex.learners.base import Context
 from penex.learners.frontends import Pretrained
 from penex.learners.network import Network, epochs_for
-from penex.training.examples import Weights
+from penex.training.examples import Examples, Weights
 from penex.training.layers import Classifier
+from penex.training.objectives import Trial
+from penex.training.validation import Trained
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,16 @@ class FineTuned(Network):
 
     def sized(self, rows: int, effort: int = 1) -> Self:
         return replace(self, epochs=epochs_for(rows, 6000, 3, 10))
+
+    def baggage(self) -> Any:
+        return self.frontend.backbone
+
+    def train(
+        self, examples: Examples, trials: Sequence[Trial], seed: int, context: Context
+    ) -> list[Trained]:
+        if context.baggage is not None:
+            vars(self.frontend)["backbone"] = context.baggage  # as if it had been loaded here
+        return super().train(examples, trials, seed, context)
 
     def build(self, inputs: int, classes: int, members: int) -> nn.Module:
         backbone = deepcopy(self.frontend.backbone)

@@ -135,7 +135,7 @@ class Pretrained(Frontend):
         return {name: value for name, value in super().to_json().items() if name != "copy"}
 
     def __getstate__(self) -> dict[str, Any]:
-        """Workers load the network themselves, if they need it."""
+        """Too large to go with every task. A worker that needs it loads it, or is sent it."""
         return {name: value for name, value in vars(self).items() if name != "backbone"}
 
 

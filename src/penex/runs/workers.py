@@ -7,9 +7,10 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,7 @@ class ClusterWorkers:
         if not client.nthreads():
             logging.getLogger("penex").warning("Waiting for a worker to join the cluster.")
         self._client, self._context = client, Context(options.device, threads=1)
-        self._sent: dict[Path, Any] = {}
+        self._sent: dict[Hashable, Any] = {}
 
     def count(self, learner: Learner) -> int:
         return max(1, len(self._client.nthreads()))
@@ -110,7 +111,13 @@ class ClusterWorkers:
         from distributed import KilledWorker
 
         pool = self._client.get_executor(pure=False)
-        pending = [pool.submit(call, self._send(path), self._context) for call, path in calls]
+        context = self._send(
+            learner.frontend, lambda: self._context._replace(baggage=learner.baggage())
+        )
+        pending = [
+            pool.submit(call, self._send(path, partial(read_features, path)), context)
+            for call, path in calls
+        ]
         try:
             yield from _finished(pending, deadline, tick)
         except (KilledWorker, futures.CancelledError):
@@ -122,13 +129,13 @@ class ClusterWorkers:
             for future in pending:
                 future.cancel()
 
-    def _send(self, path: Path) -> Any:
-        """As a task's result, unlike scattered data, features outlive the worker that has them."""
-        if path not in self._sent:
+    def _send(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """As a task's result, which unlike scattered data outlives the worker that has it."""
+        if key not in self._sent:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self._sent[path] = self._client.submit(_identity, read_features(path), pure=False)
-        return self._sent[path]
+                self._sent[key] = self._client.submit(_identity, make(), pure=False)
+        return self._sent[key]
 
 
 @contextmanager
@@ -177,5 +184,5 @@ def _call(call: Callable[[Features, Context], Any], features: Path, context: Con
     return call(read_features(features), context)
 
 
-def _identity(features: Any) -> Any:
-    return features
+def _identity(value: Any) -> Any:
+    return value

@@ -1,8 +1,9 @@
 """Draw the README's picture from the safety benchmark's records."""
 
+from cells import DOCS
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from tables import DOCS, safety_changes
+from of_losses import safety_changes
 
 changes = safety_changes().reset_index()
 is_noisy = changes["job"].str.startswith("Noisy")

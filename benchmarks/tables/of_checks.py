@@ -1,11 +1,8 @@
-"""The tables of docs/wrong-labels.md, each as a header and rows."""
-
-import json
-from pathlib import Path
+"""Finding wrong labels, and winning the accuracy back."""
 
 import pandas as pd
+from cells import records
 
-RECORDS = Path(__file__).parents[1] / "results" / "wrong_labels.jsonl"
 RIVALS = ["correcting", "pruning", "alone", "weighting"]
 NOISES = {"real": "Real", "uniform": "Uniform", "pairwise": "Pairwise", "feature": "By features"}
 FITS = ["given, plain", "given, floor", "given, stated", "true, floor", "true, plain"]
@@ -14,8 +11,7 @@ BUDGETS = {"10%": "10%", "5%": "5%", "10%, a tenth wrong": "10%, a tenth of them
 
 def runs(case):
     """A row for each data set and noise, with means over seeds."""
-    records = map(json.loads, RECORDS.read_text().splitlines())
-    frame = pd.json_normalize([record for record in records if record["case"] == case], sep="/")
+    frame = pd.json_normalize([r for r in records("wrong_labels") if r["case"] == case], sep="/")
     return frame.groupby(["noise", "held_out", "data"], as_index=False).mean(numeric_only=True)
 
 
