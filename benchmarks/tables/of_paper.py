@@ -62,7 +62,14 @@ def differences():
     return (["data", "differs from the paper's set-up by"], rows)
 
 
+def theory():
+    claims = json.loads((RESULTS / "reproduce" / "theory.json").read_text())["claims"]
+    rows = [[c["claim"], "yes" if c["holds"] else "**no**", c["finding"]] for c in claims]
+    return ["claim", "holds", "finding"], rows
+
+
 TABLES = {
+    "theory": theory,
     "full protocol: noisy-cifar10": partial(full_protocol, "noisy-cifar10"),
     "last epoch": partial(small, "last_epoch"),
     "early stopped": partial(small, "early_stopped"),
