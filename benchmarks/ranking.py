@@ -4,7 +4,7 @@
 
 The --data folders hold the files named below, at any depth. --features is the cache that the
 benchmark `wrong_labels` leaves. --work keeps finished fits, so that the same command resumes.
-Each fit's test scores go to results/ranking.jsonl, from which `benchmarks/tables` builds the docs' tables.
+Each fit's test scores go to results/ranking.jsonl, the source of the docs' tables.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/speed [SUITE ...]
 
-Each suite replaces its file in results/speed, from which `benchmarks/tables` builds the docs' tables.
+Each suite replaces its file in results/speed, the source of the docs' tables.
 """
 
 import argparse

@@ -14,16 +14,28 @@ from penex.errors import InputError
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def sync(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+@contextmanager
 def new_file(path: Path) -> Iterator[IO[bytes]]:
     draft = _draft(path)
     try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:  # a failed write does not say which file it was
-        raise OSError(error.errno, error.strerror, str(path)) from error
+        with naming(path):
+            with draft.open("wb") as file:
+                yield file
+                sync(file)
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -36,18 +48,17 @@ def new_folder(path: Path) -> Iterator[Path]:
     draft = _draft(home / "contents" if home.exists() else home)
     draft.mkdir(parents=True)
     try:
-        yield draft
-        for name in filter(Path.is_file, draft.rglob("*")):
-            with name.open("r+b") as file:
-                os.fsync(file.fileno())
-        check_free(path)
-        if draft.parent == home:
-            for entry in sorted(draft.iterdir()):
-                entry.rename(home / entry.name)
-        else:
-            draft.rename(home)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+        with naming(path):
+            yield draft
+            for name in filter(Path.is_file, draft.rglob("*")):
+                with name.open("r+b") as file:
+                    sync(file)
+            check_free(path)
+            if draft.parent == home:
+                for entry in sorted(draft.iterdir()):
+                    entry.rename(home / entry.name)
+            else:
+                draft.rename(home)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -133,7 +133,7 @@ def _say_how_to_predict(console: Console, folder: Path) -> None:
 
 def _headline(data: Mapping[str, Any]) -> str:
     things = {"table": "rows", "images": "images", "text": "texts"}[data["kind"]]
-    size = " of about {} x {} pixels".format(*data["image_size"]) if data["image_size"] else ""
+    size = " of about {1} x {0} pixels".format(*data["image_size"]) if data["image_size"] else ""
     target = f" (column {data['target']})" if data["target"] else ""
     return (
         f"{data['name']}: {data['rows']:,} {things}{size} in {len(data['classes'])} classes{target}"
