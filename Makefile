@@ -1,6 +1,8 @@
-PYTHON ?= python3
+# Keras needs h5py, which has no build for Python 3.15 yet.
+PYTHON ?= $(firstword $(shell command -v python$$(cat .python-version)) python3)
 BIN := .venv/bin
 FLOORS ?= build/floors
+OLDEST_PYTHON ?= 3.12
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: bench demo floors gpu test
@@ -46,7 +48,7 @@ floors-hf: TESTS = tests/hf --ignore tests/hf/test_sft.py --ignore tests/hf/test
 	-k "not checkpointing and not compiled"
 
 floors-%: .venv/test-installed
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)/$*
+	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(FLOORS)/$*
 	$(BIN)/uv pip install --quiet --python $(FLOORS)/$* --resolution lowest-direct \
 		--requirements pyproject.toml $(addprefix --extra ,$(EXTRAS))
 	$(BIN)/uv pip freeze --quiet --python $(FLOORS)/$* > $(FLOORS)/$*.txt

@@ -14,7 +14,9 @@ import torch
 import penex
 from penex.keras import PENEXLoss
 
-pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # within Keras
+pytestmark = pytest.mark.filterwarnings(  # from within Keras
+    "ignore:__array__ implementation", "ignore:Explicitly requested dtype int64"
+)
 
 ON_TORCH = keras.config.backend() == "torch"
 RNG = np.random.default_rng(0)

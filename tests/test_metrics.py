@@ -152,7 +152,9 @@ def test_full_confidence_belongs_to_the_last_bin():
 def test_reliability_and_ece_agree_with_scikit_learn():
     target, logits = sample(temperature=2)
     p = special.softmax(logits, 1)
-    right, confidence = calibration.calibration_curve(p.argmax(1) == target, p.max(1), n_bins=15)
+    right, confidence = calibration.calibration_curve(
+        p.argmax(1) == target, p.max(1), n_bins=15, strategy="uniform"
+    )
     rows = np.histogram(p.max(1), 15, (0, 1))[0]
     rows = rows[rows > 0]
     np.testing.assert_allclose(

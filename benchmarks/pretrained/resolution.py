@@ -32,5 +32,5 @@ def _measure(frontend, pixels, labels):
     started = time.process_time()
     features(frontend, noise)  # never in the cache
     cost = {"cpu_ms": round((time.process_time() - started) / len(noise) * 1000)}
-    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
+    model = make_pipeline(StandardScaler(), LogisticRegression(alpha=10, max_iter=1000))
     return cost | scores(labels, cross_val_predict(model, x, labels, cv=5, method="predict_proba"))

@@ -26,6 +26,7 @@ DENSE = [
     ((4096, 32000), torch.float32),
     ((16, 21, 512, 512), torch.bfloat16),
     ((256, 1000), torch.bfloat16),
+    ((64, 10), torch.float32),
 ]
 HEADS = [  # rows, width, classes; the spread of the rows' offsets, which at 20 stops their sharing
     ((4096, 4096, 128256), 0),
@@ -50,6 +51,7 @@ def dense_runs(shape, dtype, compiled):
     logits = torch.randn(shape, dtype=dtype, requires_grad=True)
     target = torch.randint(shape[1], (shape[0], *shape[2:]))
     losses = switched(penex.penex_loss) | {"cross-entropy": F.cross_entropy}
+    losses["penex, for noisy labels"] = switched(penex.PENEXLoss(alpha=-0.6, strength=2))[KERNELS]
     if compiled:
         losses["compiled cross-entropy"] = torch.compile(lambda z, y: F.cross_entropy(z, y))
         losses["compiled penex"] = torch.compile(penex.penex_loss, fullgraph=True)
@@ -68,7 +70,8 @@ def head_runs(shape, spread, compiled):
         input[:, 0], weight[:, 0] = spread * input[:, 0], 1
     tensors = input.requires_grad_(), weight.requires_grad_(), None, torch.randint(classes, (rows,))
     losses = switched(penex.linear_penex_loss) | {"linear, cross-entropy": plain}
-    losses |= {f"torch, chunks of {size}": chunked(size) for size in CHUNKS}
+    if hasattr(F, "linear_cross_entropy"):
+        losses |= {f"torch, chunks of {size}": chunked(size) for size in CHUNKS}
     if compiled:
         losses["compiled linear, cross-entropy"] = torch.compile(plain)
     runs = {name: functools.partial(step, loss, *tensors) for name, loss in losses.items()}
@@ -90,7 +93,7 @@ def extra_megabytes(run, device):
 def measure(runs, device):
     """Milliseconds and megabytes for each run that fits in memory."""
     # As in training, the host queues several steps before it waits.
-    steps, seconds = (5, 2.0) if device.type == "cuda" else (1, 0.01)
+    steps, seconds = (5, 0.5) if device.type == "cuda" else (1, 0.01)
 
     def queue(run):
         for _ in range(steps):

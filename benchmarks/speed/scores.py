@@ -41,7 +41,9 @@ def jobs(rows, classes):
         ),
         "reliability": (
             lambda: metrics.reliability(y, probabilities=p),
-            lambda: calibration.calibration_curve(p.argmax(1) == y, p.max(1), n_bins=15),
+            lambda: calibration.calibration_curve(
+                p.argmax(1) == y, p.max(1), n_bins=15, strategy="uniform"
+            ),
         ),
         "temperature": (
             lambda: metrics.fit_temperature(y, logits=logits),

@@ -1,6 +1,6 @@
 """The loss for Keras 3, on its torch and JAX backends."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from penex.errors import InputError, needs_extra
 from penex.loss.rule import Normalizer, check_options
@@ -23,7 +23,7 @@ with needs_extra("keras", "penex.keras"):
             raise ImportError(_WRONG_BACKEND) from None
         raise
 
-Array: TypeAlias = Any
+type Array = Any
 _SAMPLE_ROWS = 64
 _EPSILON = {"bfloat16": 2**-7, "float16": 2**-10}
 

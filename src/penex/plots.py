@@ -80,7 +80,7 @@ def draw_reliability(
     ax = _axes(ax, xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1.03), ylim=(-0.03, 1.03))
     _guide(ax, (0, 0), (1, 1))
     colour = _line(ax, confidence, accuracy, **style)
-    share = np.divide(rows, np.sum(rows))
+    share = np.divide(rows, np.asarray(rows).sum())
     ax.scatter(confidence, accuracy, s=4 + 150 * share, color=colour, linewidths=0, zorder=3)
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(PercentFormatter(1))

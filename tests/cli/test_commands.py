@@ -125,6 +125,8 @@ def test_file_names_survive_the_csv(name):
         ("compare data.csv --scheduler nonsense://127.0.0.1:1", "No Dask scheduler"),
         ("fit data.csv --out data.csv", "already exists"),
         ("fit data.csv --out model --seed 20240131120000", "--seed must be from 0 to"),
+        ("fit data.csv", "--out"),
+        ("compare data.csv --trails 3", "--trails"),
         ("inspect /dev/null", "is a pipe or a device"),
         ("predict . data.csv", "is not a model"),
     ],

@@ -65,8 +65,11 @@ def test_label_smoothing(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"activation_checkpointing": True}, {"torch_compile_backend": "eager"}], ids=str
+    "arguments",
+    [{"activation_checkpointing": True}, {"torch_compile_backend": "aot_eager"}],
+    ids=str,
 )
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # which Dynamo means to hide
 def test_recomputed_and_compiled_models(arguments, tmp_path):
     net, data = tiny.model("sequence"), tiny.examples("sequence")
     loss = tiny.formula(*tiny.predictions("sequence", net, data))

@@ -27,7 +27,7 @@ class Linear(Learner):
     name, title, encoder = "logistic", "a linear model", TableEncoder
 
     def trials(self):
-        return [Trial(self.name, {"C": C}) for C in (1e-9, 1.0)]
+        return [Trial(self.name, {"alpha": alpha}) for alpha in (1e9, 1.0)]
 
     def train(self, examples, trials, seed, context):
         (trial,), x, y = trials, examples.features, examples.labels
@@ -51,7 +51,7 @@ def fit(learner, data, members=5):
 def test_another_family_is_tuned_blended_saved_and_loaded(tmp_path, monkeypatch):
     data = load(samples.table())
     linear, networks = fit(Linear(), data), fit(MLP(epochs=3, widths=(8,)), data)
-    assert linear.trial.settings == {"C": 1.0}
+    assert linear.trial.settings == {"alpha": 1.0}
     members = [replace(m, vote=m.vote / 2) for f in (linear, networks) for m in f.ensemble.members]
     penex.Model(data.classes, {}, data.schema, Ensemble(members)).save(tmp_path)
 

@@ -21,6 +21,8 @@ def test_it_finds_what_scikit_learn_finds(layout, is_soft):
     (trained,) = learner.train(examples, learner.trials(), 0, Context())
 
     weights = soft if is_soft else np.eye(3)[labels]
-    oracle = LogisticRegression(C=0.1).fit(x.repeat(3, 0), np.tile([0, 1, 2], 300), weights.ravel())
+    oracle = LogisticRegression(alpha=10).fit(
+        x.repeat(3, 0), np.tile([0, 1, 2], 300), weights.ravel()
+    )
     logits = learner.predictor(trained.best)(layout(x), None)
     np.testing.assert_allclose(softmax(logits, 1), oracle.predict_proba(x), atol=0.01)

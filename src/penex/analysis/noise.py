@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from penex import noise
-from penex.analysis.wording import percent
 from penex.data import Dataset
 from penex.data.checked import Checks
 from penex.data.dataset import Indices
 from penex.noise.corrector import can_teach
+from penex.shares import percent
 
 TRUSTED_TEST = "Scores take the test labels as right; wrong ones would inflate the log loss."
 _CONFUSIONS = 12

@@ -6,6 +6,7 @@ from typing import Any
 from penex.analysis.assessment import is_worse
 from penex.analysis.guessing import beats_guessing
 from penex.learners.decision import Decision
+from penex.shares import percent
 
 Scores = Mapping[str, Any]
 _FEW_ROWS = 30  # outside the largest class
@@ -122,8 +123,3 @@ def _drop(scores: Scores, usual: Scores) -> str:
     if fall < 0.03 and None not in (scores["auc"], usual["auc"]):
         return f"an AUC of {scores['auc']:.2f}, down from {usual['auc']:.2f}"
     return f"{percent(scores['accuracy'])} right, down from {percent(usual['accuracy'])}"
-
-
-def percent(share: float) -> str:
-    """Whole, except near the ends, where 99.6% must not read as 100%."""
-    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.05 else f"{share:.0%}"

@@ -22,9 +22,9 @@ def main() -> None:
     resumes = " No finished fit is lost; the same command carries on." if trains else ""
     try:
         with needs_extra("cli", "The command line"):
-            from penex.cli.commands import make_app
+            from penex.cli.commands import run
 
-            make_app(started)(sys.argv[1:])
+            run(sys.argv[1:], started)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)

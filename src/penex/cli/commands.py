@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
 
+from penex.errors import InputError
 from penex.options import Auditing, Comparing, Correcting, Notation, Reading, Reproducing
 
 _FLAT = Parameter(name="*")
@@ -15,11 +16,18 @@ _Experiment = Literal[
 ]
 
 
+def run(arguments: list[str], started: float) -> None:
+    try:
+        make_app(started)(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        raise InputError(" ".join(str(error).split())) from None
+
+
 def make_app(started: float) -> App:
     """`started` is when the program began, which is where `--time-limit` counts from."""
     app = App(
         name="penex",
-        help="Find out whether PENEX helps on your data, and take the model.",
+        help="Train classifiers on too little or badly labelled data.",
         help_format="plaintext",
         default_parameter=Parameter(negative_iterable=(), show_default=False),
         suppress_keyboard_interrupt=False,

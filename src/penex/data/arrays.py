@@ -98,7 +98,11 @@ def as_labels(values: Any) -> Array:
     )
     if labels.shape[1:] in ((), (1,)):
         return labels.ravel()
-    if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+    if (
+        labels.ndim == 2
+        and np.isin(labels, (0, 1)).all()
+        and ((labels == 1).sum(axis=1) == 1).all()
+    ):
         return labels.argmax(axis=1)
     raise InputError(f"The labels have shape {labels.shape}; penex needs one class for each row.")
 

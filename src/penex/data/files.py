@@ -90,8 +90,12 @@ def expanded_size(path: Path) -> int:
         size = path.stat().st_size
         if path.suffix.lower() != ".gz" or size * MOST_EXPANSION < LIMITS["bytes"]:
             return size
-        with path.open("rb") as packed, gzip.open(packed) as file:
-            return size * file.seek(1 << 26) // packed.tell()
+        with path.open("rb") as packed:
+            beginning, expanded = packed.read(SAMPLE_BYTES), 0
+        with gzip.open(io.BytesIO(beginning)) as file, suppress(EOFError):
+            while block := file.read1(1 << 20):
+                expanded += len(block)
+        return size * expanded // len(beginning)
 
 
 def blocks(file: TextIO, size: int = 1 << 23) -> Iterator[str]:

@@ -4,13 +4,17 @@ Only the model knows how to shift its labels, build its decoder's inputs, cap it
 router's loss. So it gets its labels and does all that as usual, and just that one call is replaced.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+
+_STAND_IN = partial(nn.CrossEntropyLoss)
 
 
 class Call(NamedTuple):
@@ -55,6 +59,19 @@ class ReplaceCrossEntropy(TorchFunctionMode):
             logits, target = _flatten(logits), _flatten(target) if soft else target.flatten()
         loss = self.loss(Call(logits, target, *(options[name] for name in Call._fields[2:])))
         return loss.reshape(rows) if options["reduction"] == "none" else loss
+
+
+@contextmanager
+def visible_when_compiled() -> Iterator[None]:
+    """Lets `ReplaceCrossEntropy` see an `nn.CrossEntropyLoss` that compiled code creates.
+
+    Dynamo writes such a loss straight into its graph, if the class is the one under that name.
+    """
+    nn.CrossEntropyLoss = _STAND_IN  # type: ignore[misc, assignment]
+    try:
+        yield
+    finally:
+        nn.CrossEntropyLoss = _STAND_IN.func  # type: ignore[misc, assignment]
 
 
 def _flatten(by_class: Tensor) -> Tensor:

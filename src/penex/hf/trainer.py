@@ -14,7 +14,7 @@ from penex.errors import InputError
 from penex.hf.accumulation import labels_of, mean_class_counts, relative_size
 from penex.hf.carried import CarriedLoss
 from penex.hf.deferred import DeferLayer, returning_only_loss
-from penex.hf.replacement import Call, ReplaceCrossEntropy, depends_on_penex
+from penex.hf.replacement import Call, ReplaceCrossEntropy, depends_on_penex, visible_when_compiled
 from penex.hf.sft import is_sft, through_cross_entropy
 from penex.loss.head.layer import is_plain_linear
 from penex.loss.rule import Normalizer, check_options
@@ -121,6 +121,8 @@ class Trainer(transformers.Trainer):
         with ExitStack() as stack:
             self._replacing = stack.enter_context(ReplaceCrossEntropy(penex))
             stack.callback(setattr, self, "_replacing", None)
+            if self.args.torch_compile:
+                stack.enter_context(visible_when_compiled())
             if is_sft(self):
                 stack.enter_context(through_cross_entropy(self.accelerator.unwrap_model(model)))
                 if (weight := self._fusable_weight(model)) is not None:

@@ -54,7 +54,7 @@ class _Body(nn.Module):
             block(second, second),
             nn.MaxPool2d(2),
             block(second, third),
-        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor) -> Tensor:
         images = centred(pixels)

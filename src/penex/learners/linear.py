@@ -23,7 +23,7 @@ _STOPPING = {"maxiter": 30, "ftol": 1e-5}  # each step on the path starts from t
 class Linear(Learner):
     """Its features may be an array or a SciPy sparse matrix. Validation chooses the penalty."""
 
-    # Against the summed log loss, so each is 1 / C in scikit-learn's terms.
+    # Against the summed log loss, as scikit-learn's `LogisticRegression(alpha=...)`.
     penalties: tuple[float, ...] = (300, 50, 10, 2, 0.4, 0.08, 0.016)
 
     name = "linear"

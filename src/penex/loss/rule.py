@@ -8,12 +8,12 @@ With scores `f = logits / (1 + alpha)`, a row matters to a term only through `lo
 import math
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol
 
 from penex.loss import safeguards
 from penex.loss.batch import Array, Batch, identity
 
-Normalizer: TypeAlias = Literal["auto", "batch", "row"] | float
+type Normalizer = Literal["auto", "batch", "row"] | float
 
 LARGEST_LOGIT = 1e25
 

@@ -36,7 +36,7 @@ class Confusion:
     ) -> "Confusion":
         """After more steps of EM, in which the `checked` rows' true classes are known."""
         classes, known = logits.shape[1], checked != UNCHECKED
-        even = _spread_evenly(1 - self.transitions.diagonal().mean(), classes)
+        even = _spread_evenly(1 - float(self.transitions.diagonal().mean()), classes)
         weights, model = np.where(known, _CHECKED_WEIGHT, 1.0), self
         by_label = scipy.sparse.csr_array(one_hot(labels, classes).T * weights)
         for _ in range(steps):

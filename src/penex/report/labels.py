@@ -6,7 +6,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from penex.analysis.wording import percent as percent
+from penex.shares import percent as percent
 from penex.training.objectives import OBJECTIVES, PENEX
 
 METRICS = {"accuracy": "Accuracy", "log_loss": "Log loss", "brier": "Brier", "ece": "ECE"}

@@ -35,7 +35,7 @@ class _Body(nn.Module):
         *channels, width = widths
         self.convolutions: Any = nn.ModuleList(
             nn.Conv2d(before, after, 3, padding=1) for before, after in pairwise([3, *channels])
-        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last)
         self.hidden = nn.Linear(channels[-1] * (side >> len(channels)) ** 2, width)
         self.dropout = dropout
         self.mixed = bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -56,8 +56,8 @@ def reproduce(
 
     # Methods and seeds are left out, so that a later call can add some.
     asked = {"command": f"reproduce {name}", "data": fingerprint(dataset), "preset": preset}
-    asked["draw"] = options.draw and digest(splits[0].train, splits[0].validation, splits[0].labels)
-    with open_store(out, asked | {"epochs": learner.epochs}) as store:
+    draw = options.draw and digest(splits[0].train, splits[0].validation, splits[0].labels)
+    with open_store(out, {**asked, "epochs": learner.epochs, "draw": draw}) as store:
         if store.is_outdated and (finished := store.results()):
             return _as_it_stands(finished, options, out)
         if isinstance(learner.frontend, Pretrained):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from penex.storage import digest, read_arrays
 from penex.training.examples import Targets
 
 # Called with the name of a stage, the work done and the work in all.
-Progress: TypeAlias = Callable[[str, float, int], None]
+type Progress = Callable[[str, float, int], None]
 
 
 def silent(stage: str, done: float, total: int) -> None:

@@ -70,7 +70,7 @@ class LocalWorkers:
         pool = loky.get_reusable_executor(
             count, timeout=None, initializer=_follow, initargs=(os.getpid(),), env=_ENVIRONMENT
         )
-        pending = [pool.submit(_call, call, path.absolute(), context) for call, path in calls]
+        pending = [pool.submit(_call, call, path, context, Path.cwd()) for call, path in calls]
         try:
             yield from _finished(pending, deadline, tick)
         except futures.BrokenExecutor as error:
@@ -180,7 +180,10 @@ def _follow(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _call(call: Callable[[Features, Context], Any], features: Path, context: Context) -> Any:
+def _call(
+    call: Callable[[Features, Context], Any], features: Path, context: Context, folder: Path
+) -> Any:
+    os.chdir(folder)  # a worker outlives its run, and the next may start somewhere else
     return call(read_features(features), context)
 
 

@@ -1,12 +1,12 @@
 """What every experiment provides."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol, TypeAlias, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from matplotlib.axes import Axes
 
-Measured: TypeAlias = dict[str, Any]
-Panels: TypeAlias = dict[str, Callable[[Axes], None]]  # by caption
+type Measured = dict[str, Any]
+type Panels = dict[str, Callable[[Axes], None]]  # by caption
 
 # The paper's default.
 ALPHA = 0.1

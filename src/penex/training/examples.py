@@ -16,7 +16,7 @@ class Targets:
 
     classes: int
     weights: NDArray[np.float64] | None = None  # rows count in proportion to these
-    soft: NDArray[np.float32] | None = None  # class probabilities, to use in place of the labels
+    soft: NDArray[Any] | None = None  # class probabilities, to use in place of the labels
     wrong_share: float | None = None  # of the labels, if known; 0 turns the noise floor off
 
     @property

@@ -175,7 +175,8 @@ def predict(network: nn.Module, features: Any, rows: Rows, batch_size: int) -> N
 
 
 def _tensor(array: NDArray[Any], device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device)
+    # A blocking copy would make each step wait for a GPU to finish the last.
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 def _arrays(tensors: dict[str, Tensor]) -> Weights:

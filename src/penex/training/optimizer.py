@@ -55,7 +55,7 @@ class StackedAdamW:
             else torch.empty_like(like).copy_(gradient)
             for gradient, like in zip(gradients, parameters, strict=True)
         ]
-        counts = [parameters[0].new_tensor(self.taken)] * len(parameters)
+        counts = [parameters[0].new_full((), self.taken)] * len(parameters)
         torch._fused_adamw_(
             list(parameters), gradients, self.means, self.squares, [], counts,
             lr=rate, beta1=0.9, beta2=self.recipe.beta2, eps=1e-8,

@@ -128,7 +128,7 @@ def test_batched_upstream_gradients(case):
     assert_close(torch.vmap(lambda u: torch.autograd.grad(value, logits, u)[0])(upstream), expected)
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is")
 def test_forward_mode(case):
     loss, logits, gradient = case
     direction = uneven(logits.shape)

@@ -9,7 +9,7 @@ from loss.harness import NORMALIZERS, assert_close, differentiate, problem, tens
 from penex import PENEXLoss, is_shared, penex_loss
 from penex.paper import RunningPENEX
 
-pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")
+pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is")
 LARGE = (70, 64, 30)
 # Both of these would cost more than the compilation that they prepare for.
 QUICK_INDUCTOR = {"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}

@@ -74,7 +74,7 @@ def test_half_precision_is_no_worse_than_unfused(dtype, autocast, normalizer, mo
     assert (errors(fused) <= errors(unfused)).all()
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")
+@pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is")
 @pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor that is not a leaf")
 def test_compiled():
     torch.compiler.reset()

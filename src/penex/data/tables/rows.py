@@ -35,7 +35,7 @@ def without_empty_end(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     for table in tables:
         end = len(table)
         if end and all(is_blank(column[-1].as_py()) for column in table.columns):
-            end = np.flatnonzero(~are_empty(table)).max(initial=-1) + 1
+            end = int(np.flatnonzero(~are_empty(table)).max(initial=-1)) + 1
         if end:
             yield from (*held, table[:end])
             held = []

@@ -16,7 +16,7 @@ from torch import Tensor
 
 # With 8 warps, each thread loads 32 bytes of half precision at once.
 _BLOCK_ELEMENTS = 4096
-_WARPS = 8
+LAUNCH = {"num_warps": 8, "enable_fp_fusion": True}
 # Where rows, not classes, are adjacent in memory, this many fill whole cache lines.
 _ADJACENT_ROWS = 128
 
@@ -102,7 +102,7 @@ def _blocks(grouped: Tensor) -> tuple[int, int, dict[str, Any]]:
     height = _BLOCK_ELEMENTS // width
     options = {"rows": rows, "classes": classes, "HEIGHT": height, "WIDTH": width}
     row_blocks = groups * triton.cdiv(rows, height)
-    return row_blocks, triton.cdiv(classes, width), options | {"num_warps": _WARPS}
+    return row_blocks, triton.cdiv(classes, width), options | LAUNCH
 
 
 @triton.jit

@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from penex.loss import safeguards
-from penex.loss.kernels.triton.dense import by_groups
+from penex.loss.kernels.triton.dense import LAUNCH, by_groups
 from penex.loss.rule import LARGEST_LOGIT, Rule
 
 _BLOCK_ROWS = 1024
@@ -37,7 +37,7 @@ def solve(
         _rule_kernel[(1,)](
             grouped, grouped.stride(), target.contiguous(), sums, maxima, counts, *found,
             rule.strength, ignore_index, grouped.size(1), sums.numel(), rule.classes,
-            MEAN=rule.reduction == "mean", BLOCK=_BLOCK_ROWS, num_warps=8,
+            MEAN=rule.reduction == "mean", BLOCK=_BLOCK_ROWS, **LAUNCH,
         )  # fmt: skip
     return found
 
