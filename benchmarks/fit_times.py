@@ -1,6 +1,6 @@
 """The time of `fit` and `predict` beside CatBoost's, and how `fit` grows. It needs a quiet machine.
 
-    python benchmarks/fit_times.py FOLDER [--large]
+    python benchmarks/fit_times.py FOLDER
 
 FOLDER is that of `fit_tables.py`. Commands are timed whole, start-up included, on every core.
 Each case adds a line to results/fit_times.jsonl and is not repeated.
@@ -20,7 +20,7 @@ from fit_tables import GROUPS, divide, read
 import penex
 
 sys.path.append(str(Path(__file__).with_name("speed")))
-from commands import PENEX, measure, table
+from commands import PENEX, measure
 from timing import median_seconds
 
 RECORDS = Path(__file__).parent / "results" / "fit_times.jsonl"
@@ -36,7 +36,7 @@ PREDICT = _START + (
 )
 
 
-def small(folder, name, work):
+def times_on(folder, name, work):
     from catboost import CatBoostClassifier
 
     known, labels, new, _ = divide(read(folder, name), seed=0)
@@ -61,22 +61,14 @@ def small(folder, name, work):
     return times | {"row": {name: {"ms": 1e3 * s} for name, s in median_seconds(runs, 0.5).items()}}
 
 
-def large(rows, work):
-    table(rows).to_parquet(train := work / "train.parquet")
-    return {"large": {"penex": measure(*PENEX, "fit", train, "--out", work / "model")}}
-
-
-def main(folder, with_large):
+def main(folder):
     names = " ".join(GROUPS.values()).split()
     names.remove("splice")  # CatBoost takes minutes on its 60 categories
-    cases = {name: partial(small, folder, name) for name in names}
-    if with_large:
-        cases |= {f"{rows:,} rows": partial(large, rows) for rows in (100_000, 1_000_000)}
     lines = RECORDS.read_text().splitlines() if RECORDS.exists() else []
     done = {json.loads(line)["data"] for line in lines}
-    for name in [name for name in cases if name not in done]:
+    for name in [name for name in names if name not in done]:
         with tempfile.TemporaryDirectory() as work:
-            record = {"data": name, "cores": os.cpu_count(), **cases[name](Path(work))}
+            record = {"data": name, "cores": os.cpu_count(), **times_on(folder, name, Path(work))}
         with RECORDS.open("a") as file:
             print(json.dumps(record), file=file)
         print(record, flush=True)
@@ -85,7 +77,6 @@ def main(folder, with_large):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--large", action="store_true", help="also 100,000 and 1,000,000 rows")
     arguments = parser.parse_args()
     logging.getLogger("penex").setLevel(logging.ERROR)
-    main(arguments.folder, arguments.large)
+    main(arguments.folder)

@@ -27,6 +27,7 @@ SUITES = [
     "scores",
     "commands",
     "audit",
+    "scale",
 ]
 RESULTS = Path(__file__).parents[1] / "results" / "speed"
 

@@ -20,8 +20,8 @@ def speed(suite):
         yield f"{ours['mb']:,}"
         yield f"{others[0]['mb']:,}" if others else ""
 
-    header = ["case", "penex", *peers, "penex's MB", "the first peer's MB"]
-    return header, [[case, *cells(results)] for case, results in cases.items()]
+    header = ["case", "penex", *peers, "penex's MB"] + ["the first peer's MB"] * bool(peers)
+    return header, [[case, *cells(results)][: len(header)] for case, results in cases.items()]
 
 
 def launches():
