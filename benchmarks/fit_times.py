@@ -1,4 +1,4 @@
-"""The time of `fit` and `predict` beside CatBoost's, and how `fit` grows. It needs a quiet machine.
+"""The time of `fit` and `predict` beside CatBoost's. It needs a quiet machine.
 
     python benchmarks/fit_times.py FOLDER
 
