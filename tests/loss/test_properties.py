@@ -1,5 +1,7 @@
 """Identities that hold for any batch."""
 
+from functools import partial
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +17,9 @@ from loss.harness import (
 )
 
 quick = settings(max_examples=60, derandomize=True, database=None, deadline=None)
-alphas = st.floats(-0.9, 4)
+# Code that an old torch compiles turns subnormal numbers off for the whole process.
+floats = partial(st.floats, allow_subnormal=False)
+alphas = floats(-0.9, 4)
 adaptive = st.sampled_from(["auto", "batch", "row"])
 
 
@@ -39,7 +43,7 @@ def test_every_path_matches_the_oracle(batch, alpha, normalizer, reduction):
 
 
 @quick
-@given(batches(), alphas, adaptive, st.floats(-1e3, 1e3))
+@given(batches(), alphas, adaptive, floats(-1e3, 1e3))
 def test_a_common_offset_changes_nothing(batch, alpha, normalizer, offset):
     logits, target = batch
     options = {"alpha": alpha, "normalizer": normalizer}
@@ -61,7 +65,7 @@ def test_order_of_rows_and_classes_changes_nothing(batch, alpha, normalizer):
 
 
 @quick
-@given(batches(), st.floats(0, 4), st.sampled_from(NORMALIZERS))
+@given(batches(), floats(0, 4), st.sampled_from(NORMALIZERS))
 def test_never_negative_unless_alpha_is(batch, alpha, normalizer):
     assert eager(*batch, alpha=alpha, normalizer=normalizer)[0] > -1e-14
 

@@ -45,9 +45,10 @@ def parse_dates(strings: Cells, order: str, last_year: int | None = None) -> Cel
     if order == "dmy":
         dates = pc.replace_substring_regex(dates, LEADING_PAIR, r"\2/\1/")
     # pandas would quietly read 13/01 day first, whatever it is told.
-    dates = pc.if_else(matches(dates, r"(1[3-9]|[23]\d)[-/.]\d.*"), None, dates).to_pandas()
+    dates = pc.if_else(matches(dates, r"(1[3-9]|[23]\d)[-/.]\d.*"), None, dates)
     periods = _where(distinct, PERIOD)
-    dates[periods] = [_first_day(period) for period in distinct.filter(periods).to_pylist()]
+    first_days = [_first_day(period) for period in distinct.filter(periods).to_pylist()]
+    dates = pc.replace_with_mask(dates, periods, pa.array(first_days, dates.type)).to_pandas()
     with warnings.catch_warnings(action="ignore"):  # about unknown names of time zones
         parsed = pd.to_datetime(dates, format="mixed", errors="coerce", utc=True)
     if last_year is not None:

@@ -14,6 +14,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+if not hasattr(tl, "tuple"):
+    raise ImportError(
+        f"PENEX_TRITON=1 needs a newer Triton than {triton.__version__}: upgrade torch"
+    )
+
 # With 8 warps, each thread loads 32 bytes of half precision at once.
 _BLOCK_ELEMENTS = 4096
 LAUNCH = {"num_warps": 8, "enable_fp_fusion": True}
