@@ -33,7 +33,7 @@ from penex.training.devices import choose_device
 from penex.training.objectives import COMPARED, OBJECTIVES, Trial
 from penex.workflows import notes
 from penex.workflows.assess import assessed, positive_class, save_with_report
-from penex.workflows.finals import Finals, run_reference
+from penex.workflows.finals import Finals, run_references
 from penex.workflows.fit import as_model, member_splits, train_blend
 from penex.workflows.tuning import one_of_each_fold, search
 
@@ -129,7 +129,7 @@ def _measure(
         best = best_method(evaluations := finals.evaluations(noisy_test), COMPARED)
         usual = mode(fit.trial for fit in finals.chosen(best))
         saved = _save_model(run, learner, usual, members, options) if members else None
-        trees = {each: run_reference(run, each, finals.splits, noisy_test) for each in others}
+        trees = run_references(run, others, finals.splits, noisy_test)
 
     each_loss = sum(fit.trial.method == best and fit.split.fold == 0 for fit in tried)
     spent = Budget(budget.epochs, each_loss, len(finals.splits))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import batched, product
 from statistics import fmean
 from typing import Any, get_args
 
@@ -78,17 +78,22 @@ class Finals:
         ]
 
 
-def run_reference(
-    run: Run, learner: Learner, splits: Sequence[Split], noisy_test: bool
-) -> list[Evaluation]:
-    """An untuned learner's results, if it finished on every split."""
-    tasks = [Task(learner, run.targets, split, (Trial(learner.name),), "test") for split in splits]
-    if not all(results := run.fit(learner.title, tasks)):
-        return []
-    return [
-        _evaluation(fit, "early_stopped", place, noisy_test, curves=False)
-        for place, (fit,) in enumerate(results)
+def run_references(
+    run: Run, learners: Sequence[Learner], splits: Sequence[Split], noisy_test: bool
+) -> dict[Learner, list[Evaluation]]:
+    """Each untuned learner's results, or none unless it finished on every split."""
+    tasks = [
+        Task(learner, run.targets, split, (Trial(learner.name),), "test")
+        for learner, split in product(learners, splits)
     ]
+    by_learner = batched(run.fit("Boosting trees", tasks), len(splits))
+    return {
+        learner: [
+            _evaluation(fits[0], "early_stopped", place, noisy_test, curves=False)
+            for place, fits in enumerate(results if all(results) else ())
+        ]
+        for learner, results in zip(learners, by_learner, strict=True)
+    }
 
 
 def _evaluation(
