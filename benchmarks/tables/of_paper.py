@@ -6,7 +6,7 @@ from functools import partial
 from cells import RESULTS
 
 from penex.reproduction.published import EXPERIMENTS
-from penex.training.objectives import OBJECTIVES
+from penex.training.objectives import OBJECTIVES, PENEX
 
 TITLES = {method: objective.title for method, objective in OBJECTIVES.items()}
 TITLES |= {"penex_positive": "PENEX, the default", "penex_negative": "PENEX, for noisy labels"}
@@ -23,6 +23,12 @@ def reproduced(name, preset):
     return json.loads((RESULTS / "reproduce" / f"{name}-{preset}.json").read_text())
 
 
+def title(method, results):
+    """Version 0.2.0's settings have no strength, and gave the bare formula."""
+    is_bare = method in PENEX and "strength" not in results["settings"]
+    return f"Bare PENEX, alpha {results['settings']['alpha']:g}" if is_bare else TITLES[method]
+
+
 def with_radius(estimate):
     return f"{estimate['mean']:.3f} ± {estimate['high'] - estimate['mean']:.3f}"
 
@@ -35,7 +41,11 @@ def full_protocol(name):
         if method in ("cross_entropy", "penex_authors")
     ]
     rows += [
-        [TITLES[method], ending.replace("_", " "), *(with_radius(ours[ending][s]) for s in SCORES)]
+        [
+            title(method, ours),
+            ending.replace("_", " "),
+            *(with_radius(ours[ending][s]) for s in SCORES),
+        ]
         for ending in ("last_epoch", "early_stopped")
         for method, ours in results["methods"].items()
     ]
