@@ -37,7 +37,7 @@ class SampledSoftmax(nn.Module):
 
     def forward(self, hidden, target):
         parts = hidden, self.linear.weight, self.linear.bias
-        (logits,) = sampled_logits(*parts, target[:, None], self.proposal, [1], sparse=False)
+        logits = sampled_logits(*parts, target[:, None], self.proposal, 1, sparse=False)
         logits.detach()[:, 0] -= self.log_rates[target]
         return F.cross_entropy(logits, torch.zeros_like(target))
 

@@ -102,6 +102,8 @@ class Rule(NamedTuple):
         offsets, _ = self._offsets(batch, terms[0].log_sums)
         agreement = self._agreement(batch, offsets)
         values, factors, cross_entropies = self.mix(batch, terms, agreement)
+        if not self.strength:
+            return values, factors
         fade = self.strength * agreement * safeguards.hardness(batch, cross_entropies)
         if not (batch.on_host and fade == 0):
             fade = fade * safeguards.balance(batch, class_totals(), self.classes)

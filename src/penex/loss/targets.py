@@ -27,7 +27,6 @@ class Targets(NamedTuple):
     mass: Tensor | None = None  # the sum of a row's weights; 0 where it is ignored
     counts: Tensor | None = None  # what rows add to the divisor of the mean, if not their mass
     spread: Tensor | None = None  # on every class; it broadcasts to the logits
-    ranks: Tensor | None = None  # equal for rows of one class, if `classes` are a sample's columns
 
     def divisor(self, batch: Batch) -> Array:
         if self.counts is None:
@@ -44,8 +43,6 @@ class Targets(NamedTuple):
         if self.classes is None:
             return totals
         index, classes = self.classes.flatten(), rule.classes
-        if self.ranks is not None:
-            index, classes = self.ranks, len(index)
         weights = None if self.weights is None else self.weights.flatten()
         if on_host:  # faster, but on a GPU it would make the host wait
             return totals + index.bincount(weights, classes)

@@ -1,4 +1,4 @@
-"""The head whose penalty is estimated from a sample of the classes."""
+"""The head whose loss is estimated from a sample of the classes."""
 
 import numpy as np
 import pytest
@@ -68,29 +68,29 @@ def test_a_sample_of_every_class_is_exact(frequencies, alpha, normalizer, reduct
     options = {"normalizer": normalizer, "reduction": reduction, "ignore_index": 2, "alpha": alpha}
     options["weight"] = torch.rand(CLASSES)
     loss = sampled(parts, target, num_samples=99, frequencies=frequencies, **options)
+    options["strength"] = 0 if normalizer == "auto" else 1
     assert_close(outcome(loss, parts), outcome(exact(parts, target, **options), parts))
 
 
 @proposals
 def test_each_set_draws_classes_at_the_stated_rates(frequencies):
     proposal = Proposal(CLASSES, 5, frequencies)
-    draws = [proposal.draw(3, torch.device("cpu")) for _ in range(2000)]
-    drawn, rates = map(torch.stack, zip(*draws, strict=True))
+    drawn = torch.stack([proposal.draw(3, torch.device("cpu")) for _ in range(2000)])
     expected = draw_rates(np.ones(CLASSES) if frequencies is None else ZIPF.double().numpy(), 5)
-    assert_close(rates, torch.tensor(expected).float()[drawn])
+    assert_close(proposal.rates(drawn), torch.tensor(expected).float()[drawn])
     for one_set in drawn.unbind(1):
         assert np.abs(one_set.flatten().bincount().numpy() / 2000 - expected).max() < 0.035
 
 
 def test_common_classes_are_drawn_exactly_once():
     assert draw_rates(np.array([1.0, 100, 2, 10, 1]), 3).tolist() == [0.25, 1, 0.5, 1, 0.25]
-    drawn, _ = Proposal(CLASSES, 5, ZIPF).draw(50, torch.device("cpu"))
+    drawn = Proposal(CLASSES, 5, ZIPF).draw(50, torch.device("cpu"))
     for common in 2, 8:
         assert ((drawn == common).sum(1) == 1).all()
 
 
 def test_sets_cover_the_classes_between_them():
-    drawn, _ = Proposal(60, 6).draw(10, torch.device("cpu"))
+    drawn = Proposal(60, 6).draw(10, torch.device("cpu"))
     assert sorted(drawn.flatten().tolist()) == list(range(60))
 
 
@@ -106,21 +106,22 @@ def test_sparse_gradients_equal_dense_ones(frequencies):
     assert_close([each.to_dense() for each in gradients[1]], gradients[0])
 
 
-@pytest.mark.parametrize(("spread", "like"), [(0, "batch"), (7, "row")])
-def test_auto_tells_offsets_from_noise(spread, like):
-    # Confident rows, half of them wrong: where the sample misses the peak, the offset looks low.
-    classes, rows = 2000, 64
-    target = torch.arange(rows)
-    logits = torch.zeros(rows, classes).scatter(1, (target + target % 2 * 99)[:, None], 13.0)
-    logits += spread * torch.randn(rows, 1)
-    assert penex.is_shared(logits, target) == (like == "batch")
-    losses = {}
-    for normalizer in "auto", "batch", "row":
-        torch.manual_seed(1)
-        parts = torch.eye(rows), logits.T, None
-        losses[normalizer] = sampled(parts, target, num_samples=16, normalizer=normalizer)
-    assert losses["row"] < losses["batch"]
-    assert (losses["auto"] > losses["row"]) == (like == "batch")
+@pytest.mark.parametrize("alpha", [0.0, -0.6])
+def test_by_default_a_small_sample_learns_nearly_the_true_probabilities(alpha):
+    truth = ZIPF.flip(0).sqrt() / ZIPF.sqrt().sum()  # unlike the frequencies that are drawn by
+    bias, inputs, weight = (
+        torch.zeros(CLASSES, requires_grad=True),
+        torch.zeros(256, 1),
+        ZIPF[:, None],
+    )
+    optimizer = torch.optim.SGD([bias], 1.0)
+    for step in range(300):
+        optimizer.param_groups[0]["lr"] = 2 * (1 - step / 300)
+        optimizer.zero_grad()
+        target, options = truth.multinomial(256, True), {"num_samples": 7, "frequencies": ZIPF}
+        sampled((inputs, weight, bias), target, alpha=alpha, **options).backward()
+        optimizer.step()
+    assert_close(bias.softmax(0), truth, atol=0.025, rtol=0)
 
 
 @pytest.mark.parametrize("ignored", [slice(None, None, 3), slice(None)], ids=["some", "all"])
@@ -138,7 +139,7 @@ def test_ignored_rows_may_hold_anything(ignored):
 
 def test_autocast():
     parts, target = problem(dtype=torch.float32)
-    truth = outcome(exact(parts, target), parts)
+    truth = outcome(exact(parts, target, strength=0), parts)
     parts[0] = parts[0].bfloat16()
     with torch.autocast("cpu", torch.bfloat16):
         loss = sampled(parts, target, num_samples=CLASSES, sparse=True)
@@ -199,6 +200,7 @@ def test_a_step_makes_nothing_as_large_as_the_classes(uniform):
         ({"frequencies": ZIPF - 1}, "above 0, not 0: .* Add 1"),
         ({"frequencies": ZIPF * torch.nan}, "not nan"),
         ({"label_smoothing": 0.1}, "label_smoothing"),
+        ({"strength": 2}, "strength need the exact loss"),
         ({"num_samples": None, "sparse": True}, "need num_samples"),
     ],
 )

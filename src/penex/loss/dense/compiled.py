@@ -31,7 +31,7 @@ def operator_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
         ("", rule.normalizer) if isinstance(rule.normalizer, float) else (rule.normalizer, 0)
     )
     options = rule.alpha, rule.strength, named, fixed, rule.dim, rule.reduction
-    return _operator(logits, *targets[:5], *options)[0]
+    return _operator(logits, *targets, *options)[0]
 
 
 def _rule(

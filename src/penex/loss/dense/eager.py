@@ -83,7 +83,7 @@ class _Term:
         self.sums = view(sums)
 
     def attract(self, normalizers: Array) -> tuple[Array, Array]:
-        rule, view, (classes, weights, mass, _, spread, _) = self.rule, self.view, self.targets
+        rule, view, (classes, weights, mass, _, spread) = self.rule, self.view, self.targets
         values = pull = 0
         if classes is not None:
             own = None if weights is None else view(weights)

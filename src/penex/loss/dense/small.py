@@ -50,7 +50,7 @@ def small_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor | None:
         return None
     wide = logits if logits.dtype.itemsize >= 4 else logits.detach().float()
     array, positions = np.ascontiguousarray(wide.numpy(force=True)), None
-    classes, weights, mass, _, spread, _ = _arrays(targets)
+    classes, weights, mass, _, spread = _arrays(targets)
     if classes is not None:
         if mass is not None and largest(classes.view(np.uint64)) >= rule.classes:
             return None  # for the error message

@@ -1,6 +1,6 @@
 """The loss in plain torch operations, for compilers, transforms and higher derivatives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -38,16 +38,8 @@ def traced_batch(logits: Tensor, targets: Targets, dim: int) -> Batch:
 
 
 def traced_loss(logits: Tensor, targets: Targets, rule: Rule) -> Tensor:
-    return loss_of_terms([logits] * len(rule.terms()), targets, rule)
-
-
-def loss_of_terms(logits: Sequence[Tensor], targets: Targets, rule: Rule) -> Tensor:
-    """With logits for each of the rule's terms."""
-    batch = traced_batch(logits[0], targets, rule.dim)
-    terms = [
-        TracedTerm(each, targets, term, batch)
-        for each, term in zip(logits, rule.terms(), strict=True)
-    ]
+    batch = traced_batch(logits, targets, rule.dim)
+    terms = [TracedTerm(logits, targets, each, batch) for each in rule.terms()]
     values, _ = rule.rows(batch, terms, lambda: targets.class_totals(rule, on_host=False))
     return rule.reduce(values, rule.scale(targets.divisor(batch)))
 

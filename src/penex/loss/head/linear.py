@@ -46,8 +46,8 @@ def linear_penex_loss(
         linear_bias: Of shape (classes).
         ignore_index: Rows with this target cost nothing. None means -100.
         softcap: Replaces the logits by `softcap * tanh(logits / softcap)`, as Gemma 2 does.
-        num_samples: Estimates the loss from this many classes, drawn anew at each call. Without
-            gradients the loss is exact all the same.
+        num_samples: Estimates the loss from this many classes, drawn anew at each call, and
+            under "auto" without the penalty. Without gradients the loss is exact.
         frequencies: Of shape (classes). Classes are drawn in proportion, or uniformly if None.
         sparse: With `num_samples`, gives the weight and the bias sparse gradients.
 
@@ -60,7 +60,7 @@ def linear_penex_loss(
     check_options(alpha, normalizer, reduction, label_smoothing, strength)
     layer = checked_layer(input, linear_weight, linear_bias, softcap, target)
     proposal = _proposal(
-        len(linear_weight), num_samples, frequencies, sparse, label_smoothing, softcap
+        len(linear_weight), num_samples, frequencies, sparse, label_smoothing, softcap, strength
     )
     options = _Options(
         weight, alpha, strength, normalizer, ignore_index, reduction, label_smoothing
@@ -173,7 +173,7 @@ class LinearPENEXLoss(_TorchHead):
         self.alpha, self.strength, self.normalizer = alpha, strength, normalizer
         self.softcap, self.sparse = softcap, sparse
         self._proposal = _proposal(
-            num_classes, num_samples, frequencies, sparse, label_smoothing, softcap
+            num_classes, num_samples, frequencies, sparse, label_smoothing, softcap, strength
         )
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
@@ -232,13 +232,16 @@ def _proposal(
     sparse: bool,
     label_smoothing: float,
     softcap: float | None,
+    strength: float,
 ) -> Proposal | None:
     if num_samples is None:
         if frequencies is not None or sparse:
             raise ValueError("frequencies and sparse need num_samples")
         return None
-    if label_smoothing or softcap is not None:
-        raise ValueError("label_smoothing and softcap need the exact loss: leave out num_samples")
+    if label_smoothing or softcap is not None or strength not in (0, 1):
+        raise ValueError(
+            "label_smoothing, softcap and strength need the exact loss: leave out num_samples"
+        )
     return Proposal(classes, num_samples, frequencies)
 
 

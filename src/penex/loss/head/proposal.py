@@ -24,24 +24,27 @@ class Proposal:
             raise ValueError(f"num_samples must be an integer of at least 1, not {num_samples!r}")
         self.classes, self.num_samples = classes, min(int(num_samples), classes)
         # Not a module's buffers, which DDP would broadcast at every step.
-        self._table: tuple[Tensor, Tensor] | None = None
+        self._table: list[Tensor] | None = None
         if frequencies is not None:
             self._table = _allot(_checked(frequencies, classes), self.num_samples)
 
-    def draw(self, sets: int, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Classes of shape (sets, num_samples), and how often a set holds each on average."""
+    def draw(self, sets: int, device: torch.device) -> Tensor:
+        """Classes of shape (sets, num_samples)."""
         size = self.classes if self._table is None else _TICKETS
         strata = torch.arange(self.num_samples, device=device)
         # Spaced evenly round each stratum, the sets between them cover as many classes as they can.
         spacing = torch.arange(sets, device=device)[:, None] * size // sets
         tickets = strata * size + (torch.randint_like(strata, size) + spacing) % size
         if self._table is None:
-            rate = self.num_samples / self.classes
-            return tickets // self.num_samples, torch.full_like(tickets, rate, dtype=torch.float32)
+            return tickets // self.num_samples
+        order, edges, _ = self._table = [each.to(device) for each in self._table]
+        return order[torch.searchsorted(edges, tickets, right=True) - 1]
 
-        order, edges = self._table = self._table[0].to(device), self._table[1].to(device)
-        ranks = torch.searchsorted(edges, tickets, right=True) - 1
-        return order[ranks], (edges[ranks + 1] - edges[ranks]).float() / size
+    def rates(self, classes: Tensor) -> Tensor:
+        """How often a set holds each of `classes`, on average."""
+        if self._table is None:
+            return torch.full_like(classes, self.num_samples / self.classes, dtype=torch.float32)
+        return self._table[2].to(classes.device)[classes]
 
 
 def draw_rates(frequencies: NDArray[np.float64], draws: int) -> NDArray[np.float64]:
@@ -52,12 +55,13 @@ def draw_rates(frequencies: NDArray[np.float64], draws: int) -> NDArray[np.float
     return np.minimum(1, frequencies * scales.max())
 
 
-def _allot(frequencies: NDArray[np.float64], draws: int) -> tuple[Tensor, Tensor]:
-    """The classes from the commonest down, and the edges of their runs of tickets."""
+def _allot(frequencies: NDArray[np.float64], draws: int) -> list[Tensor]:
+    """The classes from the commonest down, the edges of their runs of tickets, and all rates."""
     order = np.argsort(-frequencies, kind="stable")
-    ends = draw_rates(frequencies, draws)[order].cumsum()
+    rates = draw_rates(frequencies, draws)
+    ends = rates[order].cumsum()
     edges = np.append(0, ends / ends[-1] * (draws * _TICKETS)).round().astype(np.int64)
-    return torch.from_numpy(order), torch.from_numpy(edges)
+    return [torch.from_numpy(each) for each in (order, edges, rates.astype(np.float32))]
 
 
 def _checked(frequencies: Tensor, classes: int) -> NDArray[np.float64]:
