@@ -3,7 +3,8 @@ PYTHON ?= $(firstword $(shell command -v python$$(cat .python-version)) python3)
 BIN := .venv/bin
 FLOORS ?= build/floors
 OLDEST_PYTHON ?= 3.12
-INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL = $(BIN)/uv pip install --quiet --python .venv --compile-bytecode \
+	--constraints constraints.txt --editable
 
 .PHONY: bench demo floors gpu test
 
@@ -15,7 +16,7 @@ test: .venv/test-installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
 bench: .venv/test-installed
@@ -56,13 +57,14 @@ floors-%: .venv/test-installed
 		--editable . hypothesis pytest $(TOOLS)
 	OMP_NUM_THREADS=1 $(FLOORS)/$*/bin/pytest --quiet -W ignore $(TESTS)
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
-.venv/demo-installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/demo-installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) ".[cli]"
 	touch $@
 
-.venv/test-installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/test-installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) ".[cli,sklearn,hf,jax,keras,cluster,dev]"
 	touch $@
