@@ -130,3 +130,18 @@ def test_any_input_gives_probabilities(rows, classes, share, scale):
 def test_bad_arguments(options, message):
     with pytest.raises(InputError, match=message):
         noise.correct([0, 1], probabilities=np.eye(2), **options)
+
+
+def test_a_few_checks_do_not_spoil_labels_whose_errors_have_no_pattern():
+    """The classes overlap along a winding border, which the kernel cannot follow."""
+    changes = []
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=(ROWS, 4))
+        chance = 1 / (1 + np.exp(-5 * np.sin(3 * x[:, 0]) * np.sin(3 * x[:, 1])))
+        true = (random.random(ROWS) < chance).astype(int)
+        labels = np.where(random.random(ROWS) < 0.2, 1 - true, true)
+        p = 0.2 + 0.6 * np.c_[1 - chance, chance]
+        before, after = (after_checks(x, labels, true, p, each)[0] for each in ([], [20]))
+        changes.append(np.mean(after.suggestions == true) - np.mean(before.suggestions == true))
+    assert min(changes) > 0

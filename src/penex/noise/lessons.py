@@ -20,6 +20,9 @@ _LOGITS_A_VOTE = 4.0  # turns smoothed probabilities into logits
 _LEARN = np.array([0.8, 0.5, 1.0, 0.0, 0.0]), 2.0
 _WEIGH = np.array([0.8, 0.4, 0.0]), 5.0
 _EVIDENCE_A_CHECK = 0.5  # folds share their training rows, so their evidence is not independent
+# The first account starts ahead, in log odds, by this over the number of checks. A few checks
+# cannot show that the second has overfitted them.
+_HEAD_START = 40
 # A factor on the given label's odds. The first account overrules a label on the model's word
 # alone, and so would teach the next model this one's mistakes.
 _BENEFIT_OF_DOUBT = 4
@@ -59,7 +62,7 @@ def _cross_validate(evidence: Evidence, sample: View, answers: Indices) -> tuple
     """The weights that calibrate the account by content, and the other account's share."""
     reference, checks = evidence.reference, np.arange(len(answers))
     if len(checks) < _FOLDS:
-        return _WEIGH[0], 0.5
+        return _WEIGH[0], 1.0
     scores = np.empty((len(checks), evidence.classes, len(_WEIGH[0])))
     by_class = np.empty(scores.shape[:2])
     for fold in (checks[start::_FOLDS] for start in range(_FOLDS)):
@@ -69,7 +72,8 @@ def _cross_validate(evidence: Evidence, sample: View, answers: Indices) -> tuple
         by_class[fold] = evidence.posterior(_by_class(evidence, answers, use), reference.rows[fold])
     weights = fit_logistic(scores, answers, *_WEIGH)[0]
     lead = log_likelihood(by_class, answers) - log_likelihood(softmax(scores @ weights), answers)
-    return weights, float(scipy.special.expit(_EVIDENCE_A_CHECK * lead))
+    log_odds = _EVIDENCE_A_CHECK * lead + _HEAD_START / len(checks)
+    return weights, float(scipy.special.expit(log_odds))
 
 
 def learn(evidence: Evidence, sample: View, answers: Indices) -> Floats:
