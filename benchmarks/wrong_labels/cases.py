@@ -68,15 +68,7 @@ def checks(data, seed):
         "intervals": intervals(data, unchecked, random),
     }
     for budget, (rounds, answers) in budgets.items():
-        checked, correction = np.full(rows, -1), unchecked
-        for count in rounds:
-            chosen = noise.choose(correction, count, checked=checked).rows
-            checked[chosen] = answers[chosen]
-            correction = judging.judge(fitted, np.arange(rows), checked)
-        if can_teach(data.given, checked):  # as in `penex fit`
-            ours = score(data, seed, correction.suggestions, soft=correction.probabilities)
-        else:
-            ours = score(data, seed, np.where(checked < 0, data.given, checked))
+        correction, ours = after_checks(data, seed, fitted, unchecked, rounds, answers)
         record[budget] = {"penex": ours | {"share": float(correction.p_wrong.mean())}}
         doubted = np.isin(np.arange(rows), np.argsort(quality)[: sum(rounds)])
         if budget != "20":
@@ -86,6 +78,32 @@ def checks(data, seed):
             record["precision"]["penex, 10%"] = precision(data, correction.p_wrong)
             record["precision"]["cleanlab, 10%"] = precision(data, told)
     return record
+
+
+def harm(data, seed):
+    """Whether checks cost accuracy where they have least to teach, beside a mere change of seed."""
+    rows, fitted = len(data.given), train(data, seed, data.given, members=5)
+    unchecked = judging.judge(fitted, np.arange(rows), np.full(rows, -1))
+    record = {
+        budget: after_checks(data, seed, fitted, unchecked, rounds, data.true)[1]
+        for budget, rounds in [("20", [20]), ("10%", [rows // 20] * 2)]
+    }
+    return record | {
+        "given": score(data, seed, data.given),
+        "retrained": score(data, seed + 100, data.given),
+    }
+
+
+def after_checks(data, seed, fitted, correction, rounds, answers):
+    """The correction after some rounds of checks, and the scores of the model that it trains."""
+    checked = np.full(len(data.given), -1)
+    for count in rounds:
+        chosen = noise.choose(correction, count, checked=checked).rows
+        checked[chosen] = answers[chosen]
+        correction = judging.judge(fitted, np.arange(len(checked)), checked)
+    if can_teach(data.given, checked):  # as in `penex fit`
+        return correction, score(data, seed, correction.suggestions, soft=correction.targets)
+    return correction, score(data, seed, np.where(checked < 0, data.given, checked))
 
 
 def rivals(data, seed, answers, doubted, flagged, random):
@@ -104,7 +122,9 @@ def intervals(data, unchecked, random):
     rows, share, rates = len(data.given), np.mean(data.given != data.true), []
     for order in (random.permutation(rows) for _ in range(AUDITS)):
         checked = np.full(rows, -1)
-        beliefs = noise.Correction(unchecked.probabilities[order], unchecked.p_wrong[order])
+        beliefs = noise.Correction(
+            unchecked.probabilities[order], unchecked.p_wrong[order], data.given[order]
+        )
         for _ in range(2):
             chosen = noise.choose(beliefs, rows // 20, checked=checked).rows
             checked[chosen] = data.true[order][chosen]

@@ -164,7 +164,7 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             splits = [
                 Split(0, seed + n, rows, rows[:0], rows[:0], labels) for n in range(self.n_members)
             ]
-        soft: Any = correction and correction.probabilities[examples["row"]]
+        soft: Any = correction and correction.targets[examples["row"]]
         targets = Targets(len(self.classes_), examples["weight"].to_numpy(), soft, self.wrong_share)
         self._train(frame.take(examples["row"].to_numpy(), 0), targets, splits)
         if correction:

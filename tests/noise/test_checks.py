@@ -8,7 +8,7 @@ from penex.noise.design import most_telling
 
 def doubts(random, rows):
     p = random.random(rows) ** 4 / 2
-    return noise.Correction(np.c_[1 - p, p], p)
+    return noise.Correction(np.c_[1 - p, p], p, np.zeros(rows, int))
 
 
 def test_rounds_never_repeat_a_row_and_add_up_to_one_random_sample():

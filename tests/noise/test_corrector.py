@@ -83,7 +83,7 @@ def test_rows_outside_the_sample_are_corrected_as_well(monkeypatch):
 def test_smoothing_leaves_each_row_out():
     random = np.random.default_rng(0)
     reference, values = (
-        Reference(random.normal(size=(30, 4)), np.arange(30)),
+        Reference(random.normal(size=(30, 4)), np.arange(30), np.arange(30) % 2),
         random.random((30, 2)),
     )
     kernel = reference.radial + 0.3 * reference.linear
@@ -115,6 +115,8 @@ def test_any_input_gives_probabilities(rows, classes, share, scale):
     assert found.probabilities.sum(1) == pytest.approx(1, abs=1e-5)
     own = found.probabilities[np.arange(rows), labels]
     assert found.p_wrong == pytest.approx(1 - own, abs=1e-5)
+    assert found.targets.sum(1) == pytest.approx(1, abs=1e-5)
+    assert (found.targets[np.arange(rows), labels] >= own - 1e-5).all()
 
 
 @pytest.mark.parametrize(
@@ -142,6 +144,20 @@ def test_a_few_checks_do_not_spoil_labels_whose_errors_have_no_pattern():
         true = (random.random(ROWS) < chance).astype(int)
         labels = np.where(random.random(ROWS) < 0.2, 1 - true, true)
         p = 0.2 + 0.6 * np.c_[1 - chance, chance]
-        before, after = (after_checks(x, labels, true, p, each)[0] for each in ([], [20]))
-        changes.append(np.mean(after.suggestions == true) - np.mean(before.suggestions == true))
+        taught = after_checks(x, labels, true, p, [20])[0].targets.argmax(1)
+        changes.append(np.mean(taught == true) - np.mean(labels == true))
     assert min(changes) > 0
+
+
+def test_idle_features_do_not_drown_the_useful_ones():
+    x, labels, true, p = problem("rule")
+    idle = np.random.default_rng(1).normal(size=(ROWS, 300))
+    found, _ = after_checks(np.c_[x, idle], labels, true, p, [30, 30])
+    assert (found.suggestions != true).mean() < 0.03
+
+
+def test_a_few_checks_keep_the_suggestions_for_a_confused_pair():
+    x, labels, true, p = problem("pair")
+    before, after = (after_checks(x, labels, true, p, each)[0] for each in ([], [20]))
+    assert (after.suggestions != true).mean() <= (before.suggestions != true).mean() + 0.002
+    assert after.p_wrong.mean() == pytest.approx((labels != true).mean(), abs=0.01)

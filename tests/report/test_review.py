@@ -54,7 +54,9 @@ def saved(page, folder):
 
 
 def review_of(data, rows, folder):
-    beliefs = Correction(np.eye(len(data.classes))[data.labels], np.zeros(len(data.labels)))
+    beliefs = Correction(
+        np.eye(len(data.classes))[data.labels], np.zeros(len(data.labels)), data.labels
+    )
     html = render_review(data, rows, checking_table(data, rows, None), beliefs, "checked.csv")
     (path := folder / "review.html").write_text(html, "utf-8")
     return path

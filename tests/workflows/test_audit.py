@@ -126,3 +126,26 @@ def test_features_are_computed_once_for_all_rounds(columns, tmp_path, monkeypatc
     assert penex.audit(texts, out=tmp_path / "second", **options).summary["wrong_share"] < 0.05
     if not columns:  # ranking a table's columns encodes a sample of its texts again
         penex.fit(texts, out=tmp_path / "model", trials=1, **options)
+
+
+def test_checks_teach_through_words_that_the_network_does_not_know(tmp_path):
+    random = np.random.default_rng(0)
+    true = random.choice(["hill", "river"], 400)
+    words = {"hill": ["dutse", "tudu", "sama"], "river": ["kogi", "ruwa", "kifi"]}
+    lines = [
+        " ".join([*random.choice(words[each], 2), *random.choice(list("qxzjkvw"), 4)])
+        for each in true
+    ]
+    table = pd.DataFrame({"text": lines, "label": true})
+    table.loc[table["text"].str.contains("sama"), "label"] = "river"  # a keyword rule's mistake
+    checked = pd.DataFrame({"row": np.arange(1, 41), "checked": true[:40]})
+    model = samples.text_backbone(tmp_path / "bert")
+    found = penex.audit(table, checked=checked, model=model, text="text", **QUICK).labels
+    assert (table["label"] != true).mean() > 0.2
+    assert (found["suggestion"] != true[found["row"] - 1]).mean() < 0.02
+
+
+def test_texts_with_no_term_in_common(tmp_path):
+    table = pd.DataFrame({"text": list("abcdefghijklmnopqrstuvwxyz"), "label": ["x", "y"] * 13})
+    model = samples.text_backbone(tmp_path / "bert")
+    assert penex.audit(table, model=model, text="text", **QUICK).labels["p_wrong"].notna().all()

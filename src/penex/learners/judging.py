@@ -13,10 +13,13 @@ from penex.data.splits import Split, make_fit_splits
 from penex.learners.base import Encoder
 from penex.learners.ensemble import EnsembleFit
 from penex.learners.tasks import Features
+from penex.learners.words import Vocabulary
+from penex.noise.arrays import at_most
 
 TRIALS = 2  # of a learner whose trials train at once
 _FOLDS = 5
 _MOST_TRAINING_ROWS = 200_000
+_COMPONENTS, _FITTED_ROWS = 128, 3000
 
 
 def judging_splits(
@@ -36,25 +39,59 @@ def judging_splits(
 
 
 def judge(
-    fitted: EnsembleFit, rows: Indices, checked: Indices, share: float | None = None
+    fitted: EnsembleFit,
+    rows: Indices,
+    checked: Indices,
+    share: float | None = None,
+    terms: Features | None = None,
 ) -> noise.Correction:
-    """`noise.correct` for some `rows`. `checked` has an entry for every row."""
+    """`noise.correct` for some `rows`. `checked` has an entry for every row.
+
+    `terms` are what `Terms` makes of the texts. They show keyword rules, and languages that the
+    network does not know.
+    """
     encoder = fitted.ensemble.members[0].encoder
+    views = [_View(encoder, fitted.features)] if encoder else []
+    if terms is not None:
+        sample = at_most(rows, _FITTED_ROWS)
+        views.append(_View(Vocabulary.fit(terms.take(sample)), terms))
+        views = [view.reduced(sample) for view in views]  # so that neither outweighs the other
     return noise.correct(
         fitted.fits[0].split.labels[rows],
         logits=fitted.logits[rows],
         checked=checked[rows],
-        features=encoder and _Encoded(encoder, fitted.features, rows),
+        features=_SideBySide(views, rows) if views else None,
         share=share,
     )
 
 
 @dataclass(frozen=True)
-class _Encoded:
-    """Encodes rows as they are asked for, since all of them may not fit in memory."""
-
+class _View:
     encoder: Encoder
     features: Features
+    axes: NDArray[Any] | None = None
+
+    def __getitem__(self, rows: Indices) -> Any:
+        encoded = self.encoder.transform(pd.DataFrame(self.features.take(rows, 0)))
+        return encoded if self.axes is None else encoded @ self.axes
+
+    def reduced(self, sample: Indices) -> "_View":
+        """Dense, and no wider than the sample's main singular vectors."""
+        encoded = self[sample]
+        if encoded.shape[1] <= _COMPONENTS:
+            return replace(self, axes=np.eye(encoded.shape[1], dtype=np.float32))
+        from sklearn.utils.extmath import randomized_svd  # a second that tables need not spend
+
+        return replace(
+            self, axes=randomized_svd(encoded, _COMPONENTS, n_iter=2, random_state=0)[2].T
+        )
+
+
+@dataclass(frozen=True)
+class _SideBySide:
+    """Encodes rows as they are asked for, since all of them may not fit in memory."""
+
+    views: list[_View]
     rows: Indices
 
     def __len__(self) -> int:
@@ -65,4 +102,4 @@ class _Encoded:
         return len(self), self[np.arange(1)].shape[1]
 
     def __getitem__(self, places: Indices) -> NDArray[Any]:
-        return self.encoder.transform(pd.DataFrame(self.features.take(self.rows[places], 0)))
+        return np.hstack([view[self.rows[places]] for view in self.views])

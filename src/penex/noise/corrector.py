@@ -1,6 +1,6 @@
 """The probability of each row's true class, given its label and the rows that were checked."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,14 +25,19 @@ from penex.noise.similarity import Reference
 MOST_CHECKS = 3000  # to learn from; the kernel's cost is cubic
 _FEWEST_CONFIRMED = 0.1  # as a share of the checks
 _SAMPLE = 2000  # unchecked rows to smooth over, and to choose checks from
+# A factor on the given label's odds in targets. The account of errors by class overrules a label
+# on the model's word alone, and so would teach the next model this one's mistakes.
+_BENEFIT_OF_DOUBT = 4.0
 
 
 @dataclass(frozen=True)
 class Correction:
     """What is believed of each row. Checked rows are taken as checked."""
 
-    probabilities: Floats  # of the true class, of shape (rows, classes): targets to train on
+    probabilities: Floats  # of the true class, of shape (rows, classes)
     p_wrong: Floats  # the chance that the given label is wrong
+    labels: Indices = field(repr=False)  # as given
+    benefit_of_doubt: float = field(default=1.0, repr=False)
     # For `choose`: some rows, and how much each one's true class says about each other's.
     sample: Indices = field(default_factory=lambda: np.zeros(0, np.intp), repr=False)
     kernel: Floats = field(default_factory=lambda: np.zeros((0, 0)), repr=False)
@@ -41,12 +46,20 @@ class Correction:
     def suggestions(self) -> Indices:
         return self.probabilities.argmax(1)
 
+    @property
+    def targets(self) -> Floats:
+        """To train on: `probabilities`, leaning to the given labels where checks show little."""
+        targets = self.probabilities.copy()
+        targets[np.arange(len(targets)), self.labels] *= self.benefit_of_doubt
+        return targets / targets.sum(1, keepdims=True)
+
     def among(self, labels: Indices, rows: Indices) -> "Correction":
         """Extended from these `rows` of `labels` to all. The other rows keep their labels."""
-        given = one_hot(labels, self.probabilities.shape[1])
-        whole = Correction(given, np.zeros(len(labels)), rows[self.sample], self.kernel)
-        whole.probabilities[rows], whole.p_wrong[rows] = self.probabilities, self.p_wrong
-        return whole
+        believed, p_wrong = one_hot(labels, self.probabilities.shape[1]), np.zeros(len(labels))
+        believed[rows], p_wrong[rows] = self.probabilities, self.p_wrong
+        return replace(
+            self, probabilities=believed, p_wrong=p_wrong, labels=labels, sample=rows[self.sample]
+        )
 
 
 def correct(
@@ -79,13 +92,14 @@ def correct(
     known = np.flatnonzero(answers != UNCHECKED)
     taught = at_most(known, MOST_CHECKS if can_teach(given, answers) else 0)
     others = at_most(np.delete(np.arange(rows), taught), _SAMPLE)
-    reference = Reference(features, np.concatenate([taught, others]))
+    compared = np.concatenate([taught, others])
+    reference = Reference(features, compared, given[compared])
     evidence = Evidence(given, centred, reference)
     sample = evidence.view(reference.rows, reference.linear, reference.radial, len(reference.rows))
     if len(taught):
-        believed = learn(evidence, sample, answers[taught])
+        believed, by_class = learn(evidence, sample, answers[taught])
     else:
-        believed = np.empty(centred.shape, np.float32)
+        believed, by_class = np.empty(centred.shape, np.float32), 1.0
         for block in reference.rows, *reference.others():
             believed[block] = evidence.posterior(evidence.confusion, block)
     believed[known] = one_hot(answers[known], classes)
@@ -94,7 +108,9 @@ def correct(
     p_wrong = believed.sum(1, np.float64, where=~own).clip(0, 1)
     if share is not None and not len(known):
         believed, p_wrong = _rescale(believed, own, p_wrong, share)
-    return Correction(believed, p_wrong, reference.rows, sample.kernel)
+    return Correction(
+        believed, p_wrong, given, _BENEFIT_OF_DOUBT**by_class, compared, sample.kernel
+    )
 
 
 def can_teach(labels: Indices, checked: Indices) -> bool:

@@ -14,18 +14,15 @@ from penex.noise.evidence import Evidence, View
 from penex.noise.logistic import fit_logistic, log_likelihood
 from penex.noise.similarity import Reference
 
-_FOLDS, _SMOOTHINGS = 5, 3
-_LOGITS_A_VOTE = 4.0  # turns smoothed probabilities into logits
+_FOLDS, _SMOOTHINGS, _BALANCINGS = 5, 6, 5
+_LOGITS_A_VOTE = 6.0  # turns smoothed probabilities into logits
 # The usual weights, and the penalty on leaving them, of the scores of each regression.
 _LEARN = np.array([0.8, 0.5, 1.0, 0.0, 0.0]), 2.0
-_WEIGH = np.array([0.8, 0.4, 0.0]), 5.0
+_WEIGH = np.array([0.7, 0.33, 0.0]), 2.0
 _EVIDENCE_A_CHECK = 0.5  # folds share their training rows, so their evidence is not independent
 # The first account starts ahead, in log odds, by this over the number of checks. A few checks
 # cannot show that the second has overfitted them.
 _HEAD_START = 40
-# A factor on the given label's odds. The first account overrules a label on the model's word
-# alone, and so would teach the next model this one's mistakes.
-_BENEFIT_OF_DOUBT = 4
 
 
 class _ByContent:
@@ -38,8 +35,9 @@ class _ByContent:
         )
         logits = self.logits(sample)
         self.smoothed: Floats = np.zeros_like(logits)
+        shares = softmax(logits).mean(0)
         for _ in range(_SMOOTHINGS):
-            believed = softmax(logits + _LOGITS_A_VOTE * self.smoothed)
+            believed = _balanced(softmax(logits + _LOGITS_A_VOTE * self.smoothed), shares)
             believed[use] = one_hot(answers[use], logits.shape[1])
             self.smoothed, self.smoother = reference.smooth(believed)
 
@@ -49,6 +47,14 @@ class _ByContent:
     def scores(self, view: View, smoothed: Floats) -> Floats:
         given = view.scores[..., 2]
         return np.stack([self.logits(view), _LOGITS_A_VOTE * smoothed, given], -1)
+
+
+def _balanced(believed: Floats, shares: Floats) -> Floats:
+    """Sinkhorn scaling to these class shares, or smoothing would feed the largest class."""
+    for _ in range(_BALANCINGS):
+        believed *= (shares + 1e-9) / (believed.mean(0) + 1e-9)
+        believed /= believed.sum(1, keepdims=True)
+    return believed
 
 
 def _by_class(evidence: Evidence, answers: Indices, use: Indices) -> Confusion:
@@ -76,8 +82,11 @@ def _cross_validate(evidence: Evidence, sample: View, answers: Indices) -> tuple
     return weights, float(scipy.special.expit(log_odds))
 
 
-def learn(evidence: Evidence, sample: View, answers: Indices) -> Floats:
-    """Every row's probabilities. `answers` are for the first rows of the reference sample."""
+def learn(evidence: Evidence, sample: View, answers: Indices) -> tuple[Floats, float]:
+    """Every row's probabilities, and the first account's share in them.
+
+    `answers` are for the first rows of the reference sample.
+    """
     reference, checks = evidence.reference, np.arange(len(answers))
     weights, share = _cross_validate(evidence, sample, answers)
     lesson = _ByContent(reference, sample, answers, checks)
@@ -85,8 +94,6 @@ def learn(evidence: Evidence, sample: View, answers: Indices) -> Floats:
 
     def believe(rows: Indices, view: View, smoothed: Floats) -> Floats:
         by_class = evidence.posterior(confusion, rows)
-        by_class[np.arange(len(rows)), evidence.labels[rows]] *= _BENEFIT_OF_DOUBT
-        by_class /= by_class.sum(1, keepdims=True)
         return share * by_class + (1 - share) * softmax(lesson.scores(view, smoothed) @ weights)
 
     believed = np.empty(evidence.logits.shape, np.float32)
@@ -95,4 +102,4 @@ def learn(evidence: Evidence, sample: View, answers: Indices) -> Floats:
         kernels = reference.kernels(rows)
         view = evidence.view(rows, *kernels, len(checks))
         believed[rows] = believe(rows, view, reference.extend(lesson.smoother, *kernels))
-    return believed
+    return believed, share

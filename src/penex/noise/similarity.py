@@ -7,9 +7,10 @@ import numpy as np
 import scipy
 
 from penex.errors import InputError
-from penex.noise.arrays import Floats, Indices
+from penex.noise.arrays import Floats, Indices, one_hot
 
 _MOST_DEVIATIONS = 6
+_LEAST_WEIGHT = 0.15  # of a feature, where the mean is 1
 _LINEAR_SHARE, _RIDGE = 0.3, 1.0  # of the smoother
 _BLOCK_CELLS = 2_000_000
 
@@ -18,15 +19,18 @@ class Reference:
     """A sample of rows, with which every other row is compared.
 
     `features` need only give an array for `features[rows]`, so all of it is never in memory.
+    Each feature counts by how much it says of `labels`, which are the sample's.
     """
 
-    def __init__(self, features: Any, rows: Indices) -> None:
+    def __init__(self, features: Any, rows: Indices, labels: Indices) -> None:
         self.features, self.rows = features, rows
         sample = np.ma.masked_invalid(self._read(rows))
         deviation = sample.std(0).filled(0)
         self._mean = sample.mean(0).filled(0).astype(np.float32)
         self._scale = np.divide(1, deviation, np.zeros_like(self._mean), where=deviation > 1e-12)
-        self._points = self._standard(rows)
+        standard = self._standard(rows)
+        self._weights = np.sqrt(_relevance(standard, labels))
+        self._points = standard * self._weights
         self._spread = max(float(np.square(self._points).sum(1).mean()), 1.0)
         self.linear, self.radial = self.kernels(rows)
         kernel = self.radial + _LINEAR_SHARE * self.linear
@@ -35,7 +39,7 @@ class Reference:
 
     def kernels(self, rows: Indices) -> tuple[Floats, Floats]:
         """The linear and Gaussian kernels between `rows` and the sample."""
-        points = self._standard(rows)
+        points = self._standard(rows) * self._weights
         linear = (points / self._spread) @ self._points.T
         exponent = 2 * linear
         exponent -= np.square(points).sum(1, keepdims=True) / self._spread
@@ -69,3 +73,13 @@ class Reference:
             return np.asarray(self.features[rows], np.float32).reshape(len(rows), -1)
         except ValueError as error:
             raise InputError(f"`features` must be numbers: {error}.") from None
+
+
+def _relevance(standard: Floats, labels: Indices) -> Floats:
+    """Each feature's variance between the labels' classes, against that of the mean feature.
+
+    Even labels of which half are wrong tell a useful feature from an idle one.
+    """
+    members = one_hot(labels, int(labels.max()) + 1)
+    between = (1 / members.sum(0).clip(min=1)) @ np.square(members.T @ standard) + 1e-6
+    return (_LEAST_WEIGHT + (1 - _LEAST_WEIGHT) * between / between.mean()).astype(np.float32)

@@ -170,13 +170,15 @@ def predict(network: nn.Module, features: Any, rows: Rows, batch_size: int) -> N
     network.eval()
     device = next(network.parameters()).device
     batches = np.array_split(rows, 1 + len(rows) // batch_size)
-    logits = [network(_tensor(features[batch], device)).cpu() for batch in batches]
-    return torch.cat(logits, 1).numpy()
+    logits = [network(_tensor(features[batch], device)) for batch in batches]
+    return torch.cat(logits, 1).numpy(force=True)
 
 
 def _tensor(array: NDArray[Any], device: torch.device) -> Tensor:
-    # A blocking copy would make each step wait for a GPU to finish the last.
-    return torch.from_numpy(array).to(device, non_blocking=True)
+    tensor = torch.from_numpy(array)
+    if device.type == "cuda":
+        tensor = tensor.pin_memory()  # or each step would wait for the GPU to finish the last
+    return tensor.to(device, non_blocking=True)
 
 
 def _arrays(tensors: dict[str, Tensor]) -> Weights:

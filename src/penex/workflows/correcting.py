@@ -15,7 +15,9 @@ from penex.data.dataset import Indices
 from penex.data.splits import own_parts
 from penex.errors import InputError
 from penex.learners import judging
+from penex.learners.defaults import has_text
 from penex.learners.ensemble import EnsembleFit, fit_ensemble
+from penex.learners.frontends import Terms
 from penex.learners.network import Network
 from penex.noise.checks import look_unrelated
 from penex.noise.corrector import can_teach
@@ -90,7 +92,8 @@ def judge(run: Run, fitted: EnsembleFit, checks: Checks, rows: Indices) -> noise
                 "it is for other data, or the rows have moved. If it is right, add a column "
                 '"label" with those rows\' given labels.'
             )
-    return judging.judge(fitted, rows, checks.classes, run.wrong_share).among(labels, rows)
+    terms = run.features(Terms()) if has_text(run.dataset) else None
+    return judging.judge(fitted, rows, checks.classes, run.wrong_share, terms).among(labels, rows)
 
 
 def corrected(
@@ -104,7 +107,7 @@ def corrected(
     correction = judge(run, fitted, checks, rows)
     targets, labels, about = run.targets, checks.labels, {}
     if can_teach(labels[rows], checks.classes[rows]):
-        targets, labels = replace(targets, soft=correction.probabilities), correction.suggestions
+        targets, labels = replace(targets, soft=correction.targets), correction.suggestions
         about = {"wrong_share": float(correction.p_wrong[rows].mean())}
     labels = np.where(checks.classes >= 0, checks.classes, labels)
     note = correction_note(checks, labels, rows)
