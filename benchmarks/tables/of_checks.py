@@ -71,6 +71,43 @@ def accuracies():
     return header, [[name, *cells(part.mean(numeric_only=True))] for name, part in parts]
 
 
+def whole_product():
+    columns = ["given", "5%", "10%", "true"]
+    frame = runs("product")
+    parts = [
+        (f"{r.data}{' (held out)' * r.held_out}", frame.loc[[r.Index]]) for r in frame.itertuples()
+    ]
+
+    def cells(means):
+        given, *checked, true = (means[f"{column}/accuracy"] for column in columns)
+        yield from (f"{100 * each:.1f}" for each in (given, *checked, true))
+        yield "; ".join(f"{(each - given) / (true - given):z.0%}" for each in checked)
+
+    parts.append(("Mean of those", frame))
+    header = ["data", "no checks", "5%", "10%", "true labels", "won back"]
+    return header, [[name, *cells(part.mean(numeric_only=True))] for name, part in parts]
+
+
+def harm():
+    frame = pd.json_normalize([r for r in records("wrong_labels") if r["case"] == "harm"], sep="/")
+    changes = {"20": "20 checks", "10%": "10% checked", "retrained": "no checks, another seed"}
+
+    def cells(part, change):
+        points = 100 * (part[f"{change}/accuracy"] - part["given/accuracy"])
+        by_set = points.groupby(part["data"]).mean()
+        yield f"{points.mean():+z.1f} ± {2 * points.sem():.1f}"
+        yield f"{by_set.min():+z.1f} ({by_set.idxmin()})"
+        yield f"{points.min():+z.1f}"
+        yield f"{(points < -1).sum()} of {len(points)}"
+
+    rows = [
+        [NOISES[noise] * (n == 0), title, *cells(part, change)]
+        for noise, part in frame.groupby("noise", sort=False)
+        for n, (change, title) in enumerate(changes.items())
+    ]
+    return ["noise", "", "mean", "worst table", "worst draw", "draws that lose over a point"], rows
+
+
 def finding():
     frame = runs("checks")
     columns = [f"precision/{each}" for each in ("penex", "cleanlab", "penex, 10%", "cleanlab, 10%")]
@@ -104,6 +141,8 @@ def floor():
 TABLES = {
     "won back": recovery,
     "accuracy by checks": accuracies,
+    "whole product": whole_product,
+    "harm": harm,
     "finding": finding,
     "floor": floor,
 }

@@ -7,18 +7,19 @@ Each finished case is a line of results/wrong_labels.jsonl, and is not run again
 """
 
 import argparse
+import itertools
 import json
 import tempfile
 import time
-from itertools import product
 from pathlib import Path
 
 import cases
 import sets
+from product import product
 from threadpoolctl import threadpool_limits
 
 RESULTS = Path(__file__).parents[1] / "results" / "wrong_labels.jsonl"
-REAL_SEEDS = 2
+REAL_SEEDS, HARM_SEEDS = 2, 5
 
 
 def plan():
@@ -28,8 +29,10 @@ def plan():
         ("checks", sets.TABLES, sets.NOISES, [0]),
         ("floor", sets.REAL, ["real"], [0]),
         ("checks", sets.REAL, ["real"], range(1, REAL_SEEDS)),
+        ("harm", sets.TABLES, ["uniform", "feature"], range(HARM_SEEDS)),
+        ("product", sets.FILES, ["real"], [0]),
     ]:
-        for seed, name, noise in product(seeds, names, noises):
+        for seed, name, noise in itertools.product(seeds, names, noises):
             yield {"case": case, "data": name, "noise": noise, "seed": seed}
 
 
@@ -48,13 +51,18 @@ def main():
         if any(case.items() <= record.items() for record in done):
             continue
         name, seed = case["data"], case["seed"]
-        data = sets.load(name, case["noise"], seed, arguments.data, arguments.cache)
-        record = case | {"held_out": name in sets.HELD_OUT, "rows": len(data.given)}
-        with threadpool_limits(1):
-            record |= getattr(cases, case["case"])(data.shuffled(seed), seed)
+        record = case | {"held_out": name in sets.HELD_OUT}
+        if case["case"] == "product":
+            record |= product(name, arguments.data)
+        else:
+            data = sets.load(name, case["noise"], seed, arguments.data, arguments.cache)
+            record["rows"] = len(data.given)
+            with threadpool_limits(1):
+                record |= getattr(cases, case["case"])(data.shuffled(seed), seed)
         with arguments.out.open("a") as file:
             print(json.dumps(record), file=file)
         print(*case.values(), f"({time.process_time():.0f} s so far)", flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

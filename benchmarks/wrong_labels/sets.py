@@ -16,6 +16,7 @@ REAL += ["ag_news", "hausa", "cifar10n_random"]
 TABLES = ["german", "optdigits", "phoneme", "segment", "vehicle"]
 TABLES += ["letter", "satimage", "spambase", "splice", "vowel"]
 HELD_OUT = {*REAL[4:], *TABLES[5:]}  # not looked at while the method was tuned
+FILES = [name for name in REAL if not name.startswith("cifar")]
 NOISES = ["uniform", "pairwise", "feature"]
 SHARE = 0.2
 REAL_ROWS, TABLE_ROWS, TEST_ROWS = 2000, 1000, 1500
@@ -47,7 +48,7 @@ def load(name, noise, seed, data, cache):
     path = cache / f"{name}.npz"
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
-        read = _table if name in TABLES else _images if name.startswith("cifar") else _noisy_csv
+        read = _table if name in TABLES else _noisy_csv if name in FILES else _images
         np.savez(path, **vars(read(name, data)))
     found = replace(Set(**np.load(path)), is_embedded=name not in [*TABLES, "music_genre"])
     if noise not in NOISES:
@@ -88,10 +89,16 @@ def _table(name, data):
     return Set(features[train], labels[train], labels[train], features[test], labels[test])
 
 
-def _noisy_csv(name, data):
+def noisy_rows(name, data):
+    """The training and the test rows of a file with real noise."""
     frame = pd.read_csv(data / "noisy" / f"{name}.csv").sample(frac=1, random_state=0)
-    train = frame[frame["split"] == "train"].head(REAL_ROWS)
-    frame = pd.concat([train, frame[frame["split"] == "test"].head(TEST_ROWS)])
+    train, test = (frame[frame["split"] == part] for part in ("train", "test"))
+    return train.head(REAL_ROWS), test.head(TEST_ROWS)
+
+
+def _noisy_csv(name, data):
+    train, test = noisy_rows(name, data)
+    frame = pd.concat([train, test])
     classes = sorted(frame["clean_label"].unique())
     given, true = (
         frame[column].map(classes.index).to_numpy() for column in ("label", "clean_label")

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 from penex.data.limits import LIMITS, check_limits
 from penex.errors import InputError
 
-ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
 SAMPLE_BYTES = 1 << 18
 MOST_EXPANSION = 1032  # of gzip's method
 SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
@@ -71,17 +71,16 @@ def printable(name: str) -> str:
 
 
 def open_text(path: Path) -> TextIO:
-    import charset_normalizer
+    import chardet
 
     file: Any = (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb")
-    lines = iter(lambda: file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES), b"")
-    sample = next(filterfalse(bytes.isascii, lines), b"")
-    sample += bytes(len(sample) % 2)  # the second byte of a line end in UTF-16
-    fitting = charset_normalizer.from_bytes(sample, threshold=math.inf, cp_isolation=ENCODINGS)
-    # The library's ranking is made for prose: in tables it takes UTF-8 for Windows text.
-    encoding = min((match.encoding for match in fitting), key=ENCODINGS.index, default="utf_8")
+    pieces = iter(lambda: file.read(SAMPLE_BYTES), b"")
+    sample = next(filterfalse(bytes.isascii, pieces), b"") + next(pieces, b"")
+    found = chardet.detect(
+        sample, include_encodings=ENCODINGS, max_bytes=2 * SAMPLE_BYTES, compat_names=False
+    )
     file.seek(0)
-    return io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf_8" else encoding)
+    return io.TextIOWrapper(file, found["encoding"] or "utf-8")
 
 
 def expanded_size(path: Path) -> int:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from penex.learners.frontends import Pixels
 from penex.learners.network import Network
+from penex.loss.kernels.products import CPU_FEATURES
 from penex.training.layers import Classifier, centred, dropout_mask
 
 
@@ -38,7 +39,7 @@ class _Body(nn.Module):
         ).to(memory_format=torch.channels_last)
         self.hidden = nn.Linear(channels[-1] * (side >> len(channels)) ** 2, width)
         self.dropout = dropout
-        self.mixed = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        self.mixed = bool(CPU_FEATURES.get("avx512_bf16"))
 
     def forward(self, pixels: Tensor) -> Tensor:
         images = centred(pixels)

@@ -202,7 +202,10 @@ def _whole_rows(file: TextIO, line: int, size: int = 1 << 23) -> Iterator[Block]
 
 
 def _separator(sample: str) -> tuple[str, float]:
-    """The one that splits the most lines into the same number of cells, and their share."""
+    """The one that splits the most lines into the same number of cells, and their share.
+
+    `csv.Sniffer` and CleverCSV misread a label and a sentence with a tab between them.
+    """
     shares = {}
     for separator in SEPARATORS:
         quoted = rf"(?<![^\t\n]){QUOTED}(?![^\t\n])" if separator == "\t" else QUOTED

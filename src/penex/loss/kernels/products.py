@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
+CPU_FEATURES = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 # On AMD's processors, which alone have SSE4a, MKL leaves AVX-512 unused, and oneDNN does not.
-_CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 _PREFER_ONEDNN = (
-    bool(_CPU.get("sse4a") and _CPU.get("avx512_f")) and torch.backends.mkldnn.is_available()
+    bool(CPU_FEATURES.get("sse4a") and CPU_FEATURES.get("avx512_f"))
+    and torch.backends.mkldnn.is_available()
 )
 # oneDNN generates code for each new shape, which small products would not repay.
 _LEAST_MULTIPLICATIONS = 1 << 23
