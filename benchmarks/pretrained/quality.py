@@ -11,7 +11,7 @@ import penex
 from penex.data import load
 from penex.learners.families import choose_learner
 
-TUNED_ON = "CIFAR-10", "CIFAR-100", "Banking77", "AG News"
+TUNED_ON = "CIFAR-10", "CIFAR-100", "Banking77", "AG News", "TREC"
 
 
 class Part(NamedTuple):

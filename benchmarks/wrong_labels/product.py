@@ -19,7 +19,8 @@ def product(name, data):
 
         def score(case, table, **options):
             model = penex.fit(table, out=Path(scratch, case), **options)
-            right = model.predict(test[inputs.columns]) == test["clean_label"].to_numpy()
+            predicted = model.predict(test[inputs.columns])["prediction"].to_numpy()
+            right = predicted == test["clean_label"].to_numpy()
             return {"accuracy": round(float(np.mean(right)), 4)}
 
         record = {"rows": len(train)}

@@ -70,3 +70,9 @@ def test_it_says_what_the_first_candidate_contributed():
         pytest.approx(useless["validation"]),
     )
     assert blended(["a"]).describe()["without_penex"] is None
+
+
+def test_a_learner_that_resists_noise_gets_no_more_where_that_costs_accuracy(monkeypatch):
+    usual = blended(["a", "b"]).shares
+    monkeypatch.setattr(Column, "resists_noise", property(lambda self: self.column == "b"))
+    assert blended(["a", "b"]).shares == usual

@@ -56,6 +56,7 @@ class Learner(ABC):
     stacks: ClassVar[bool] = False  # `train` takes many trials at once, and not just one
     prefers_gpu: ClassVar[bool] = False
     needs_all_cores: ClassVar[bool] = False  # fits run one at a time, not one on each core
+    resists_noise: ClassVar[bool] = False  # it is too stiff to learn a pattern of wrong labels
     fit_trials: ClassVar[int] = 1  # how many of `trials` a final model tries
     fit_members: ClassVar[int] = 5
 

@@ -16,6 +16,7 @@ from penex.training.examples import Examples, Rows, Targets
 from penex.training.validation import History, Validator
 
 _STEPS = 10  # so a share is a tenth or more
+_LEANINGS = 0.5, 0.25  # the shares to try for a learner that resists noise
 _MOST_CELLS = 5_000_000  # rows times classes
 
 
@@ -89,7 +90,8 @@ def blend(candidates: Sequence[EnsembleFit], targets: Targets, device: str | Non
     examples = Examples(None, splits[0].labels, targets, rows[:0], rows)
     validator = Validator(examples, np.random.default_rng(0))
     logits = np.stack([each.out_of_fold(validator.rows, device) for each in candidates])
-    shares, history = _select(validator, logits)
+    resists = np.array([each.learner.resists_noise and targets.has_floor for each in candidates])
+    shares, history = _weigh(validator, logits, resists)
     temperature, wrong_share = history.temperature, 0.0
     if targets.has_floor:
         mixed = np.tensordot(shares, logits, 1)
@@ -102,8 +104,29 @@ def blend(candidates: Sequence[EnsembleFit], targets: Targets, device: str | Non
         wrong_share,
         _scores(history),
         [_scores(each) for each in _judge(validator, logits)],
-        _scores(_select(validator, logits[1:])[1]) if len(logits) > 1 else None,
+        _scores(_weigh(validator, logits[1:], resists[1:])[1]) if len(logits) > 1 else None,
     )
+
+
+def _weigh(
+    validator: Validator, logits: NDArray[Any], resists: NDArray[np.bool_]
+) -> tuple[NDArray[Any], History]:
+    """The shares, leaning to learners that resist noise if accuracy stays within a standard error.
+
+    The log loss of the given labels rewards a model for learning the pattern of their errors.
+    Accuracy does not, as long as each class's commonest label is the right one.
+    """
+    shares, history = _select(validator, logits)
+
+    def is_right(shares: NDArray[Any]) -> NDArray[Any]:
+        return (np.tensordot(shares, logits, 1).argmax(1) == validator.labels).astype(int)
+
+    for leaning in _LEANINGS if resists.any() else ():
+        leaned = ((1 - leaning) * shares + leaning * resists / resists.sum()).astype(np.float32)
+        gains = is_right(leaned) - is_right(shares)
+        if gains.sum() >= -np.sqrt(gains @ gains):
+            return leaned, _judge(validator, np.tensordot(leaned, logits, 1)[None])[0]
+    return shares, history
 
 
 def _select(validator: Validator, logits: NDArray[Any]) -> tuple[NDArray[Any], History]:

@@ -21,11 +21,13 @@ LEARNERS = {
     "head": "penex.learners.heads:Head",
     "joint_mlp": "penex.learners.heads:JointMLP",
     "probe": "penex.learners.heads:Probe",
+    "means": "penex.learners.means:Means",
     "words": "penex.learners.words:Words",
     "linear": "penex.learners.linear:Linear",
     "trees": "penex.learners.trees:Trees",
 }
 FRONTENDS = {each.name: each for each in (Frontend, Pixels, Pretrained, Terms)}
+_ROWS_FOR_A_MEAN = 50  # in the average class
 
 
 def choose_learners(dataset: "Dataset", options: "Fitting") -> tuple[Network, list[Learner]]:
@@ -34,6 +36,9 @@ def choose_learners(dataset: "Dataset", options: "Fitting") -> tuple[Network, li
     others = _for_tables(len(dataset.classes)) if has_columns(dataset) else []
     if isinstance(network.frontend, Pretrained) and network.frontend.frozen:
         others.append(_family("probe")(frontend=network.frontend))
+        has_enough = len(dataset.labels) >= _ROWS_FOR_A_MEAN * len(dataset.classes)
+        if has_enough and not has_columns(dataset):
+            others.append(_family("means")(frontend=network.frontend))
     if has_text(dataset) and not options.fine_tune:
         others.append(_family("words")())
     return network, others
