@@ -131,3 +131,14 @@ def test_torch_state_is_left_alone():
         PENEXClassifier(**QUICK).fit(X, y).predict(X)
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.get_num_threads() == threads
+
+
+def test_copies_of_a_row_pool_their_corrected_labels():
+    random = np.random.default_rng(0)
+    level = random.integers(20, size=2000)
+    true = (random.random(2000) < np.where(level % 2, 0.95, 0.05)).astype(int)
+    y = np.where(random.random(2000) < 0.25, 1 - true, true)
+    checked = np.where(np.arange(2000) >= 1960, true, np.nan)
+    model = PENEXClassifier(0.0, hidden_layer_sizes=(32,), max_epochs=10, random_state=0)
+    model.fit(np.eye(20)[level], y, checked=checked)
+    assert model.predict(np.eye(20)).tolist() == [0, 1] * 10

@@ -29,7 +29,7 @@ with needs_extra("sklearn", "penex.sklearn"):
     from penex.learners.frontends import Frontend
     from penex.learners.mlp import MLP
     from penex.learners.sparse import SparseMLP, SparseRows, column_scales
-    from penex.learners.weighting import merge_copies, split_weighted
+    from penex.learners.weighting import mean_of_copies, merge_copies, split_weighted
     from penex.noise import Correction
     from penex.noise.arrays import check_share
     from penex.noise.corrector import can_teach
@@ -164,7 +164,9 @@ class PENEXClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             splits = [
                 Split(0, seed + n, rows, rows[:0], rows[:0], labels) for n in range(self.n_members)
             ]
-        soft: Any = correction and correction.targets[examples["row"]]
+        soft = None
+        if correction:  # one row stands for all its copies
+            soft = mean_of_copies(_identities(frame), correction.targets, weights)[examples["row"]]
         targets = Targets(len(self.classes_), examples["weight"].to_numpy(), soft, self.wrong_share)
         self._train(frame.take(examples["row"].to_numpy(), 0), targets, splits)
         if correction:

@@ -12,8 +12,9 @@ import penex
 from penex.data import load
 from penex.learners import defaults
 from penex.learners.ensemble import Ensemble
-from penex.learners.families import choose_learner
+from penex.learners.families import choose_learner, choose_learners
 from penex.learners.heads import Probe, Standardised
+from penex.options import Fitting
 
 
 @pytest.fixture
@@ -67,3 +68,10 @@ def test_none_asks_for_the_small_network(folder):
     assert not dataset.notes
     with pytest.raises(penex.InputError, match="need a pretrained network"):
         choose_learner(load(samples.texts()), "none")
+
+
+@pytest.mark.parametrize(("train", "has_means"), [(20, False), (380, True)])
+def test_only_training_rows_count_towards_the_classes_means(train, has_means, tmp_path):
+    texts = samples.texts(400).assign(split=np.where(np.arange(400) < train, "train", "test"))
+    _, others = choose_learners(load(texts), Fitting(model=samples.text_backbone(tmp_path)))
+    assert ("means" in [each.name for each in others]) == has_means

@@ -56,3 +56,9 @@ def test_classes_without_any_spread(scale):
     x, true = clusters(spread=0)
     logits = fitted(Means(frontend=PLAIN), scale * np.tile(x, 30), true).logits
     assert (logits.argmax(1) == true).mean() == pytest.approx(max(scale, 1 / CLASSES), abs=0.05)
+
+
+def test_a_rare_class_is_left_to_the_log_loss():
+    x, true = clusters(spread=3)
+    labels = np.where(np.random.default_rng(1).random(ROWS) < 0.9, 0, true)
+    assert blended(x, labels).shares == blended(x, labels, wrong_share=0).shares

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from penex.data.splits import Split, validation_rows
 from penex.learners.ensemble import Ensemble, EnsembleFit
 from penex.noise.arrays import at_most
-from penex.noise.floor import fit_floor
+from penex.noise.floor import fit_floor, is_imbalanced
 from penex.training.examples import Examples, Rows, Targets
 from penex.training.validation import History, Validator
 
-_STEPS = 10  # so a share is a tenth or more
+_STEPS = 10  # of forward selection
 _LEANINGS = 0.5, 0.25  # the shares to try for a learner that resists noise
 _MOST_CELLS = 5_000_000  # rows times classes
 
@@ -90,7 +90,9 @@ def blend(candidates: Sequence[EnsembleFit], targets: Targets, device: str | Non
     examples = Examples(None, splits[0].labels, targets, rows[:0], rows)
     validator = Validator(examples, np.random.default_rng(0))
     logits = np.stack([each.out_of_fold(validator.rows, device) for each in candidates])
-    resists = np.array([each.learner.resists_noise and targets.has_floor for each in candidates])
+    # Where one class dominates, accuracy would not show the harm to the others.
+    may_lean = targets.has_floor and not is_imbalanced(validator.labels)
+    resists = np.array([may_lean and each.learner.resists_noise for each in candidates])
     shares, history = _weigh(validator, logits, resists)
     temperature, wrong_share = history.temperature, 0.0
     if targets.has_floor:

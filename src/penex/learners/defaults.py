@@ -17,7 +17,7 @@ _MOST_UNREADABLE = 0.2
 _WITHOUT_ONE = {
     "images": "A small network was trained from scratch instead. With a few hundred photographs, "
     "expect it to get a third right where the pretrained one gets nine tenths.",
-    "table": "The table's text is read only as a bag of words, and only by penex fit.",
+    "table": "The table's text is read only as a bag of words, and not by penex compare.",
 }
 
 

@@ -27,7 +27,7 @@ LEARNERS = {
     "trees": "penex.learners.trees:Trees",
 }
 FRONTENDS = {each.name: each for each in (Frontend, Pixels, Pretrained, Terms)}
-_ROWS_FOR_A_MEAN = 50  # in the average class
+_ROWS_FOR_A_MEAN = 50  # training rows in the average class
 
 
 def choose_learners(dataset: "Dataset", options: "Fitting") -> tuple[Network, list[Learner]]:
@@ -36,8 +36,8 @@ def choose_learners(dataset: "Dataset", options: "Fitting") -> tuple[Network, li
     others = _for_tables(len(dataset.classes)) if has_columns(dataset) else []
     if isinstance(network.frontend, Pretrained) and network.frontend.frozen:
         others.append(_family("probe")(frontend=network.frontend))
-        has_enough = len(dataset.labels) >= _ROWS_FOR_A_MEAN * len(dataset.classes)
-        if has_enough and not has_columns(dataset):
+        rows = len(dataset.labels) if dataset.parts is None else (dataset.parts == "train").sum()
+        if rows >= _ROWS_FOR_A_MEAN * len(dataset.classes) and not has_columns(dataset):
             others.append(_family("means")(frontend=network.frontend))
     if has_text(dataset) and not options.fine_tune:
         others.append(_family("words")())

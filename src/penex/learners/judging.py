@@ -12,14 +12,14 @@ from penex.data.dataset import Indices, Parts
 from penex.data.splits import Split, make_fit_splits
 from penex.learners.base import Encoder
 from penex.learners.ensemble import EnsembleFit
-from penex.learners.tasks import Features
+from penex.learners.tasks import Features, pieces
 from penex.learners.words import Vocabulary
 from penex.noise.arrays import at_most
 
 TRIALS = 2  # of a learner whose trials train at once
 _FOLDS = 5
 _MOST_TRAINING_ROWS = 200_000
-_COMPONENTS, _FITTED_ROWS = 128, 3000
+_COMPONENTS, _FITTED_ROWS = 128, 2000
 
 
 def judging_splits(
@@ -102,4 +102,5 @@ class _SideBySide:
         return len(self), self[np.arange(1)].shape[1]
 
     def __getitem__(self, places: Indices) -> NDArray[Any]:
-        return np.hstack([view[self.rows[places]] for view in self.views])
+        parts = pieces(self.rows[places], 512)  # a long text has thousands of terms
+        return np.vstack([np.hstack([view[rows] for view in self.views]) for rows in parts])

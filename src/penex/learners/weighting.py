@@ -28,6 +28,13 @@ def merge_copies(frame: pd.DataFrame, labels: Indices, weights: Weights) -> pd.D
     return merged.assign(group=pd.factorize(merged["hash"])[0])
 
 
+def mean_of_copies(frame: pd.DataFrame, values: Weights, weights: Weights) -> Weights:
+    """For each row, the weighted mean of `values` over the rows with the same content."""
+    weighted = pd.DataFrame(np.c_[values * weights[:, None], weights])
+    sums = weighted.groupby(np.asarray(row_hashes(frame))).transform("sum").to_numpy()
+    return (sums[:, :-1] / sums[:, -1:].clip(1e-300)).astype(values.dtype)
+
+
 def split_weighted(
     examples: pd.DataFrame, members: int, seed: int
 ) -> tuple[pd.DataFrame, list[Split]]:

@@ -88,7 +88,9 @@ def correct(
     answers = checked_classes(checked, rows, classes)
     if share is not None:
         check_share(share, classes)
-    features = centred.clip(-10) if features is None else _indexable(features, rows)
+    features = None if features is None else _indexable(features, rows)
+    if features is None or 0 in features.shape:
+        features = centred.clip(-10)
     known = np.flatnonzero(answers != UNCHECKED)
     taught = at_most(known, MOST_CHECKS if can_teach(given, answers) else 0)
     others = at_most(np.delete(np.arange(rows), taught), _SAMPLE)

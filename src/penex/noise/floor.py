@@ -100,10 +100,13 @@ def with_noise(logits: Floats, share: float) -> Floats:
     return np.log((1 - eta) * softmax(logits) + eta / classes)
 
 
+def is_imbalanced(labels: Indices) -> bool:
+    return bool(np.bincount(labels).max() > _IMBALANCED * len(labels))
+
+
 def _is_base_rate(share: Any, labels: Indices) -> Any:
     """A rare class that no feature foretells looks just like a low floor, and is the likelier."""
-    is_imbalanced = np.bincount(labels).max() > _IMBALANCED * len(labels)
-    return is_imbalanced & (share > 0) & (share < _HIGHEST_BASE_RATE)
+    return is_imbalanced(labels) & (share > 0) & (share < _HIGHEST_BASE_RATE)
 
 
 def _is_too_many(share: float, labels: Indices, logits: Floats) -> bool:
