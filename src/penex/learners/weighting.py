@@ -10,6 +10,7 @@ from penex.data.dataset import Indices
 from penex.data.grouping import COPIES_BY_NATURE, row_hashes
 from penex.data.splits import Split, make_fit_splits
 from penex.errors import InputError
+from penex.noise.arrays import Floats
 
 Weights = NDArray[np.float64]
 
@@ -28,7 +29,7 @@ def merge_copies(frame: pd.DataFrame, labels: Indices, weights: Weights) -> pd.D
     return merged.assign(group=pd.factorize(merged["hash"])[0])
 
 
-def mean_of_copies(frame: pd.DataFrame, values: Weights, weights: Weights) -> Weights:
+def mean_of_copies(frame: pd.DataFrame, values: Floats, weights: Weights) -> Floats:
     """For each row, the weighted mean of `values` over the rows with the same content."""
     weighted = pd.DataFrame(np.c_[values * weights[:, None], weights])
     sums = weighted.groupby(np.asarray(row_hashes(frame))).transform("sum").to_numpy()
