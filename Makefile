@@ -40,7 +40,7 @@ floors-base: TESTS = tests/loss tests/test_baselines.py tests/test_jax.py tests/
 floors-cli: EXTRAS = cli cluster sklearn
 floors-cli: TOOLS = openpyxl psutil
 floors-cli: TESTS = tests/cli tests/data tests/reproduction tests/training tests/test_formats.py \
-	tests/test_sklearn.py -k "not frozen and not fine-tuned and not newer_kinds"
+	tests/test_sklearn.py -k "not frozen and not fine-tuned and not fine_tuned and not newer_kinds"
 floors-hf: EXTRAS = hf
 floors-hf: TOOLS = peft
 # At these versions Transformers lacks activation_checkpointing and does not compile, and FSDP2 fails
