@@ -9,10 +9,22 @@ FITS = ["given, plain", "given, floor", "given, stated", "true, floor", "true, p
 BUDGETS = {"10%": "10%", "5%": "5%", "10%, a tenth wrong": "10%, a tenth of them wrong"}
 
 
+def draws(case):
+    return pd.json_normalize([r for r in records("wrong_labels") if r["case"] == case], sep="/")
+
+
 def runs(case):
     """A row for each data set and noise, with means over seeds."""
-    frame = pd.json_normalize([r for r in records("wrong_labels") if r["case"] == case], sep="/")
-    return frame.groupby(["noise", "held_out", "data"], as_index=False).mean(numeric_only=True)
+    keys = ["noise", "held_out", "data"]
+    return draws(case).groupby(keys, as_index=False).mean(numeric_only=True)
+
+
+def each_set_and_mean(frame):
+    parts = [
+        (f"{row.data}{' (held out)' * row.held_out}", frame.loc[[row.Index]])
+        for row in frame.itertuples()
+    ]
+    return [*parts, ("Mean of those", frame)]
 
 
 def groups(frame):
@@ -42,11 +54,7 @@ def recovery():
 def accuracies():
     frame = runs("checks")
     real = frame[frame["noise"] == "real"].sort_values(["held_out", "data"])
-    parts = [
-        (f"{row.data}{' (held out)' * row.held_out}", real.loc[[row.Index]])
-        for row in real.itertuples()
-    ]
-    parts.append(("Mean of those", real))
+    parts = each_set_and_mean(real)
     parts += [
         (f"Tables, {NOISES[n].lower()}", frame[frame["noise"] == n]) for n in list(NOISES)[1:]
     ]
@@ -73,23 +81,19 @@ def accuracies():
 
 def whole_product():
     columns = ["given", "5%", "10%", "true"]
-    frame = runs("product")
-    parts = [
-        (f"{r.data}{' (held out)' * r.held_out}", frame.loc[[r.Index]]) for r in frame.itertuples()
-    ]
+    parts = each_set_and_mean(runs("product"))
 
     def cells(means):
         given, *checked, true = (means[f"{column}/accuracy"] for column in columns)
         yield from (f"{100 * each:.1f}" for each in (given, *checked, true))
         yield "; ".join(f"{(each - given) / (true - given):z.0%}" for each in checked)
 
-    parts.append(("Mean of those", frame))
     header = ["data", "no checks", "5%", "10%", "true labels", "won back"]
     return header, [[name, *cells(part.mean(numeric_only=True))] for name, part in parts]
 
 
 def harm():
-    frame = pd.json_normalize([r for r in records("wrong_labels") if r["case"] == "harm"], sep="/")
+    frame = draws("harm")
     changes = {"20": "20 checks", "10%": "10% checked", "retrained": "no checks, another seed"}
 
     def cells(part, change):

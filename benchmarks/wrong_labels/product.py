@@ -3,7 +3,6 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import sets
 
 import penex
@@ -19,9 +18,7 @@ def product(name, data):
 
         def score(case, table, **options):
             model = penex.fit(table, out=Path(scratch, case), **options)
-            predicted = model.predict(test[inputs.columns])["prediction"].to_numpy()
-            right = predicted == test["clean_label"].to_numpy()
-            return {"accuracy": round(float(np.mean(right)), 4)}
+            return {"accuracy": round(model.score(test[inputs.columns], test["clean_label"]), 4)}
 
         record = {"rows": len(train)}
         for budget, count in ("5%", len(train) // 40), ("10%", len(train) // 20):

@@ -20,6 +20,7 @@ TRIALS = 2  # of a learner whose trials train at once
 _FOLDS = 5
 _MOST_TRAINING_ROWS = 200_000
 _COMPONENTS, _FITTED_ROWS = 128, 2000
+_TEXTS_AT_ONCE = 512  # a long one has thousands of terms
 
 
 def judging_splits(
@@ -67,17 +68,23 @@ def judge(
 
 @dataclass(frozen=True)
 class _View:
+    """One encoding of the rows, projected on `axes` if there are any."""
+
     encoder: Encoder
     features: Features
     axes: NDArray[Any] | None = None
 
     def __getitem__(self, rows: Indices) -> Any:
-        encoded = self.encoder.transform(pd.DataFrame(self.features.take(rows, 0)))
-        return encoded if self.axes is None else encoded @ self.axes
+        if self.axes is None:
+            return self._encoded(rows)
+        return np.vstack([self._encoded(part) @ self.axes for part in pieces(rows, _TEXTS_AT_ONCE)])
+
+    def _encoded(self, rows: Indices) -> Any:
+        return self.encoder.transform(pd.DataFrame(self.features.take(rows, 0)))
 
     def reduced(self, sample: Indices) -> "_View":
         """Dense, and no wider than the sample's main singular vectors."""
-        encoded = self[sample]
+        encoded = self._encoded(sample)
         if encoded.shape[1] <= _COMPONENTS:
             return replace(self, axes=np.eye(encoded.shape[1], dtype=np.float32))
         from sklearn.utils.extmath import randomized_svd  # a second that tables need not spend
@@ -102,5 +109,4 @@ class _SideBySide:
         return len(self), self[np.arange(1)].shape[1]
 
     def __getitem__(self, places: Indices) -> NDArray[Any]:
-        parts = pieces(self.rows[places], 512)  # a long text has thousands of terms
-        return np.vstack([np.hstack([view[rows] for view in self.views]) for rows in parts])
+        return np.hstack([view[self.rows[places]] for view in self.views])

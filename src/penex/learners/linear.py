@@ -60,7 +60,11 @@ class Linear(Learner):
         return [trained]
 
     def predictor(self, weights: Weights) -> Predictor:
-        return lambda features, device: features @ weights["slopes"] + weights["intercepts"]
+        return lambda features, device: linear_logits(features, weights)
+
+
+def linear_logits(features: Any, weights: Weights) -> NDArray[Any]:
+    return features @ weights["slopes"] + weights["intercepts"]
 
 
 def _minimise(

@@ -6,13 +6,13 @@ flexible model would.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from penex.learners.base import Context, Learner, Predictor
 from penex.learners.frontends import Pretrained
 from penex.learners.heads import Standardised
+from penex.learners.linear import linear_logits
 from penex.noise.arrays import Floats, at_most, softmax
 from penex.training.examples import Examples, Weights
 from penex.training.objectives import Trial
@@ -41,27 +41,28 @@ class Means(Learner):
         random, trained = np.random.default_rng(seed), Trained()
         rows = at_most(examples.targets.draw(examples.train, random), _MOST_ROWS, seed)
         features, given = examples.features[rows], examples.probabilities(rows)
-        weights = self._discriminant(features, given)
+        gram = features.T @ features
+        weights = self._discriminant(features, gram, given)
         for _ in range(self.steps):
-            prior = softmax(self.predictor(weights)(features, None))
+            prior = softmax(linear_logits(features, weights))
             confusions = prior.T @ given + 1 / given.shape[1]
             joint = prior * (given @ (confusions / confusions.sum(1, keepdims=True)).T)
-            weights = self._discriminant(features, joint / joint.sum(1, keepdims=True))
+            weights = self._discriminant(features, gram, joint / joint.sum(1, keepdims=True))
         # Its logits are far too sure, and would pass for those of a run that has diverged.
-        spread = 1 + self.predictor(weights)(features, None).std(1).mean()
+        spread = 1 + linear_logits(features, weights).std(1).mean()
         trained.best = {name: each / spread for name, each in weights.items()}
         validator = Validator(examples, random)
-        logits = self.predictor(trained.best)(examples.features[validator.rows], None)
+        logits = linear_logits(examples.features[validator.rows], trained.best)
         validator.record([trained.history], 1, logits[None])
         return [trained]
 
     def predictor(self, weights: Weights) -> Predictor:
-        return lambda features, device: features @ weights["slopes"] + weights["intercepts"]
+        return lambda features, device: linear_logits(features, weights)
 
-    def _discriminant(self, features: Floats, memberships: Floats) -> dict[str, Any]:
+    def _discriminant(self, features: Floats, gram: Floats, memberships: Floats) -> Weights:
         sizes = memberships.sum(0) + 1e-3
         means = memberships.T @ features / sizes[:, None]
-        within = (features.T @ features - means.T * sizes @ means) / len(features)
+        within = (gram - means.T * sizes @ means) / len(features)
         sphere = (within.diagonal().mean() + 1e-3) * np.eye(len(within))
         slopes = np.linalg.solve(within + self.shrinkage * (sphere - within), means.T)
         intercepts = np.log(sizes) - (means.T * slopes).sum(0) / 2

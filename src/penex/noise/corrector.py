@@ -99,9 +99,9 @@ def correct(
     evidence = Evidence(given, centred, reference)
     sample = evidence.view(reference.rows, reference.linear, reference.radial, len(reference.rows))
     if len(taught):
-        believed, by_class = learn(evidence, sample, answers[taught])
+        believed, share_by_class = learn(evidence, sample, answers[taught])
     else:
-        believed, by_class = np.empty(centred.shape, np.float32), 1.0
+        believed, share_by_class = np.empty(centred.shape, np.float32), 1.0
         for block in reference.rows, *reference.others():
             believed[block] = evidence.posterior(evidence.confusion, block)
     believed[known] = one_hot(answers[known], classes)
@@ -111,7 +111,7 @@ def correct(
     if share is not None and not len(known):
         believed, p_wrong = _rescale(believed, own, p_wrong, share)
     return Correction(
-        believed, p_wrong, given, _BENEFIT_OF_DOUBT**by_class, compared, sample.kernel
+        believed, p_wrong, given, _BENEFIT_OF_DOUBT**share_by_class, compared, sample.kernel
     )
 
 

@@ -24,22 +24,25 @@ class Reference:
 
     def __init__(self, features: Any, rows: Indices, labels: Indices) -> None:
         self.features, self.rows = features, rows
-        sample = np.ma.masked_invalid(self._read(rows))
+        values = self._read(rows)
+        sample = np.ma.masked_invalid(values)
         deviation = sample.std(0).filled(0)
         self._mean = sample.mean(0).filled(0).astype(np.float32)
         self._scale = np.divide(1, deviation, np.zeros_like(self._mean), where=deviation > 1e-12)
-        standard = self._standard(rows)
+        standard = self._standard(values)
         self._weights = np.sqrt(_relevance(standard, labels))
         self._points = standard * self._weights
         self._spread = max(float(np.square(self._points).sum(1).mean()), 1.0)
-        self.linear, self.radial = self.kernels(rows)
+        self.linear, self.radial = self._compare(self._points)
         kernel = self.radial + _LINEAR_SHARE * self.linear
         kernel[np.diag_indices(len(rows))] += _RIDGE
         self._inverse = scipy.linalg.inv(kernel, overwrite_a=True, assume_a="pos")
 
     def kernels(self, rows: Indices) -> tuple[Floats, Floats]:
         """The linear and Gaussian kernels between `rows` and the sample."""
-        points = self._standard(rows) * self._weights
+        return self._compare(self._standard(self._read(rows)) * self._weights)
+
+    def _compare(self, points: Floats) -> tuple[Floats, Floats]:
         linear = (points / self._spread) @ self._points.T
         exponent = 2 * linear
         exponent -= np.square(points).sum(1, keepdims=True) / self._spread
@@ -64,8 +67,8 @@ class Reference:
         size = max(1, _BLOCK_CELLS // max(self._points.shape))
         return (rows[start : start + size] for start in range(0, len(rows), size))
 
-    def _standard(self, rows: Indices) -> Floats:
-        scores = np.nan_to_num((self._read(rows) - self._mean) * self._scale, copy=False)
+    def _standard(self, values: Floats) -> Floats:
+        scores = np.nan_to_num((values - self._mean) * self._scale, copy=False)
         return scores.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS, scores)
 
     def _read(self, rows: Indices) -> Floats:
