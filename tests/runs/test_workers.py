@@ -8,6 +8,7 @@ import pytest
 from penex.errors import InputError
 from penex.learners.mlp import MLP
 from penex.options import Computing
+from penex.reproduction.published import EXPERIMENTS
 from penex.runs import workers
 
 
@@ -21,6 +22,13 @@ def call(tmp_path):
 def test_work_that_arrives_as_idle_workers_end_is_done(call, monkeypatch):
     monkeypatch.setattr(workers, "_IDLE_SECONDS", 0)
     assert [call(lambda features, context: features.sum()) for _ in "ab"] == [3, 3]
+
+
+@pytest.mark.parametrize(("preset", "is_shared"), [("full", False), ("cpu", True)])
+def test_a_fit_of_the_full_protocol_has_all_the_cores(monkeypatch, preset, is_shared):
+    monkeypatch.setattr(workers.loky, "cpu_count", lambda: 4)
+    learner = EXPERIMENTS["cifar10"].protocols[preset].learner
+    assert workers.LocalWorkers(Computing(device="cpu")).count(learner) == (4 if is_shared else 1)
 
 
 def test_a_worker_that_dies_is_reported(call):

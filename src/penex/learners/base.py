@@ -55,7 +55,6 @@ class Learner(ABC):
     encoder: ClassVar[type[Encoder] | None] = None
     stacks: ClassVar[bool] = False  # `train` takes many trials at once, and not just one
     prefers_gpu: ClassVar[bool] = False
-    needs_all_cores: ClassVar[bool] = False  # fits run one at a time, not one on each core
     resists_noise: ClassVar[bool] = False  # it is too stiff to learn a pattern of wrong labels
     fit_trials: ClassVar[int] = 1  # how many of `trials` a final model tries
     fit_members: ClassVar[int] = 5
@@ -64,6 +63,11 @@ class Learner(ABC):
     @abstractmethod
     def title(self) -> str:
         """Completes the sentence "Trained ..."."""
+
+    @property
+    def needs_all_cores(self) -> bool:
+        """Whether fits run one at a time, and not one on each core."""
+        return False
 
     def sized(self, rows: int, effort: int = 1) -> Self:
         """With the defaults for this many training rows. A final model affords more `effort`."""

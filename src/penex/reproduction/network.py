@@ -23,6 +23,10 @@ class PaperNet(Network):
     name, title = "paper", "the paper's convolutional network"
     prediction_rows = 64
 
+    @property
+    def needs_all_cores(self) -> bool:
+        return self.epochs >= 100  # which take hours on one
+
     def build(self, inputs: int, classes: int, members: int) -> nn.Module:
         body = _Body(self.widths, self.frontend.side, self.dropout)
         return Classifier(body, self.widths[-1], classes)
