@@ -48,11 +48,15 @@ def few_shot(rate, losses=LOSSES):
 
 SWEEP, NOISY = LOSSES | ALPHAS, LOSSES | PUBLISHED
 binary = partial(job, losses=BINARY_LOSSES)
-# The rule was settled on these jobs, with other seeds.
+segmentation = partial(job, scratch.segmentation, "mIoU")
+# The rule was settled on these jobs.
 TUNED = {
     "Tagging": job(scratch.tagging, "F1", SWEEP),
-    "Segmentation, 92% background": job(scratch.segmentation, "mIoU"),
-    "Segmentation, half background": job(scratch.segmentation, "mIoU", side=14),
+    "Segmentation, 92% background": segmentation(),
+    "Segmentation, half background": segmentation(side=14),
+    "Segmentation, smoothed labels": segmentation(label_smoothing=0.1),
+    "Segmentation, 11 classes": segmentation(side=18, garments=range(10)),
+    "Segmentation, 11 classes, longer": segmentation(side=18, garments=range(10), epochs=30),
     "77 classes, Adam": job(scratch.few_shot, losses=SWEEP, adam=1e-3),
     **few_shot(0.05),
     **few_shot(0.1),
@@ -65,7 +69,7 @@ TUNED = {
     "Language model from scratch": job(scratch.language_model, "perplexity"),
     "Binary, spam": binary(scratch.one_logit, name="spambase"),
     "Binary, phonemes": binary(scratch.one_logit, name="phoneme"),
-    "Binary segmentation": binary(scratch.segmentation, "mIoU", binary=True),
+    "Binary segmentation": segmentation(losses=BINARY_LOSSES, binary=True),
     "Multi-label": binary(scratch.multi_label, "average precision"),
     "Noisy CIFAR-10": job(scratch.noisy_cifar10, losses=NOISY),
     "Noisy Fashion-MNIST": job(scratch.noisy_clothes, losses=NOISY),
@@ -75,8 +79,8 @@ TUNED = {
 HELD_OUT = {
     "Imbalance": job(scratch.imbalance, weighted=False),
     "Imbalance, class weights": job(scratch.imbalance, weighted=True),
-    "Segmentation, 11 classes": job(scratch.segmentation, "mIoU", side=18, garments=range(10)),
-    "Segmentation, smoothed labels": job(scratch.segmentation, "mIoU", label_smoothing=0.1),
+    "Segmentation, 6 classes": segmentation(side=22, garments=(0, 3, 5, 8, 9), epochs=12),
+    "Segmentation, class weights": segmentation(side=24, weight=torch.tensor([0.2, 1, 1, 1])),
     **few_shot(0.005),
     **few_shot(0.2),
     **{

@@ -36,7 +36,7 @@ def _tag(before, word, after):
     return next((tag for tag, applies in enumerate(rules, 1) if applies), 0)
 
 
-def segmentation(make_loss, side=32, garments=(1, 7, 8), binary=False, **options):
+def segmentation(make_loss, side=32, garments=(1, 7, 8), binary=False, epochs=6, **options):
     """A garment on a noisy canvas, of which 92% is background if `side` is 32."""
 
     def scenes(images, labels, count):
@@ -61,7 +61,7 @@ def segmentation(make_loss, side=32, garments=(1, 7, 8), binary=False, **options
         nn.Conv2d(16, 4 * classes, 1),
         nn.PixelShuffle(2),
     )
-    logits = classify(model, make_loss(**options), x, y, batch=8, epochs=6, adam=3e-3)(x_test)
+    logits = classify(model, make_loss(**options), x, y, batch=8, epochs=epochs, adam=3e-3)(x_test)
     if binary:
         return overlap(logits > 0, y_test, [1])[0]
     return overlap(logits.argmax(1), y_test, range(1, classes))[0]

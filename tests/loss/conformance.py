@@ -60,6 +60,14 @@ class Conformance:
         for strength in (0.0, 1.0, 1.5):
             assert_conforms(loss, *batch_in(regime, soft), alpha=alpha, strength=strength)
 
+    @pytest.mark.parametrize(("rows", "is_penalised"), [(1280, True), (1281, False)])
+    def test_padding_does_not_make_a_batch_dense(self, loss, rows, is_penalised):
+        logits, target = problem((1500, 4))
+        target[rows:] = -100
+        penalty = loss(logits, target)[0] - loss(logits, target, strength=0.0)[0]
+        assert (penalty > 1e-6) == is_penalised
+        assert_conforms(loss, logits, target)
+
     @pytest.mark.parametrize("regime", REGIMES)
     def test_the_default_lies_between_cross_entropy_and_the_published_loss(self, loss, regime):
         logits, target = batch_in(regime)

@@ -17,6 +17,7 @@ REGIMES = {
     "easy": (0.3, 0.9),
     "background": (0.1, 0.2),
     "contrastive": (0, 0),
+    "dense": (0, 0),
 }
 
 
@@ -43,6 +44,8 @@ def batch_in(regime, soft=False):
         target[:12] = 0
     elif regime == "contrastive":
         target = rows
+    elif regime == "dense":
+        logits, target = np.tile(logits, (129, 1)), np.tile(target, 129)
     return logits, np.eye(16)[target] if soft else target
 
 

@@ -60,7 +60,8 @@ def weights(logits, q, alpha=0.0, strength=1.0):
     hardness = min(1, losses.sum() / mass.sum() / 0.15)
     share = totals.max() / mass.sum()
     contrastive = totals.max() <= 1.5 * mass.max() and share**-2 >= 8 * q.shape[1]
-    fade = agreement * hardness * min(1, 2 * (1 - share)) ** 2 * (not contrastive)
+    dense = len(q) > 1024 + 64 * q.shape[1]
+    fade = agreement * hardness * min(1, 2 * (1 - share)) ** 2 * (not contrastive and not dense)
     if abs(alpha) < 1e-20:
         return 1, 0, strength * fade
 

@@ -39,11 +39,16 @@ class Batch:
         detach: Callable[[Array], Array] = identity,
     ) -> None:
         self.xp, self.mass, self.on_host, self.detach = xp, mass, on_host, detach
+        self._rows = rows
         total = rows if mass is None else self.sum(mass)
         self.empty = total == 0
         self.total = total + self.empty  # safe to divide by
         if mass is not None:
             self._portions, self._live = mass / self.total, xp.sign(mass)
+
+    def count(self) -> Array:
+        """How many rows weigh anything."""
+        return self._rows if self.mass is None else self.sum(self._live)
 
     def sum(self, values: Array) -> Array:
         if not self.on_host:

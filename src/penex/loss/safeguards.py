@@ -30,7 +30,7 @@ def hardness(batch: Batch, cross_entropies: Array) -> Array:
 
 
 def balance(batch: Batch, class_totals: Array, classes: int) -> Array:
-    """From 1 to 0 as one class takes over, and 0 for a contrastive batch.
+    """From 1 to 0 as one class takes over, and 0 for a contrastive or a dense batch.
 
     The penalty is 0 at the optimum, so its weight may depend on the labels without a bias.
     """
@@ -41,7 +41,12 @@ def balance(batch: Batch, class_totals: Array, classes: int) -> Array:
     # Many rows with no class twice are similarities, whose offsets are not free.
     repeats = commonest > 1.5 * (1 if batch.mass is None else batch.max(batch.mass))
     by_chance = share > (8 * classes) ** -0.5
-    return batch.detach(evenness * (repeats | by_chance))
+    return batch.detach(evenness * (repeats | by_chance) * (batch.count() <= most_rows(classes)))
+
+
+def most_rows(classes: int) -> int:
+    """More are pixels or tokens. These are not memorised one by one, so the penalty only costs."""
+    return 1024 + 64 * classes
 
 
 def noisiness(batch: Batch, cross_entropies: Array) -> Array:

@@ -12,10 +12,11 @@ from loss.harness import (
     eager,
     general,
     problem,
+    tensors,
     uneven,
 )
 
-from penex import penex_loss
+from penex import is_shared, penex_loss
 from penex.loss.dense.eager import _NUMPY_ROWS
 from penex.loss.dense.small import _MAX_ELEMENTS
 from penex.loss.dense.soft import _BLOCK_ELEMENTS
@@ -49,6 +50,12 @@ def test_rows_in_numpy_or_torch(rows, kind, offset):
         {"alpha": 1.0, "normalizer": 1.5 + offset / 2, "weight": uneven(3), "reduction": "sum"},
     ):
         assert_conforms(general, logits + offset, target, 3e-6 - 2e-7 * offset, **options)
+
+
+def test_the_penalty_on_rows_in_torch():
+    logits, target = problem((_NUMPY_ROWS + 1, 128))  # with few classes, the batch would be dense
+    assert is_shared(*tensors(logits, target))
+    assert_conforms(general, logits, target)
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ def solve(
         _rule_kernel[(1,)](
             grouped, grouped.stride(), target.contiguous(), sums, maxima, counts, *found,
             rule.strength, ignore_index, grouped.size(1), sums.numel(), rule.classes,
+            safeguards.most_rows(rule.classes),
             MEAN=rule.reduction == "mean", BLOCK=_BLOCK_ROWS, **LAUNCH,
         )  # fmt: skip
     return found
@@ -77,6 +78,7 @@ def _rule_kernel(
     rows: tl.tensor,
     count: tl.tensor,
     classes: tl.tensor,
+    most_rows: tl.tensor,
     MEAN: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
@@ -112,7 +114,8 @@ def _rule_kernel(
     hardness = _saturate(cross_entropy / divisor / _EASY_LOSS)
     evenness = _saturate(2 - 2 * commonest / divisor)
     are_classes = (commonest > 1) | (divisor < commonest * tl.sqrt(8 * (zero + classes)))
-    fade = tl.where(are_classes, weight * agreement * hardness * evenness * evenness, 0)
+    applies = are_classes & (total <= most_rows)
+    fade = tl.where(applies, weight * agreement * hardness * evenness * evenness, 0)
     scale = 1 / divisor if MEAN else zero + 1
     penalty = top - center + tl.log(shares / divisor)
     tl.store(loss, (cross_entropy + total * fade * penalty) * scale)
