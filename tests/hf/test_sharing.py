@@ -4,6 +4,9 @@ import pytest
 import torch
 from hf import tiny
 
+from penex.hf.carried import CarriedLoss
+from penex.hf.replacement import Call
+
 
 def shared(run):
     return [entry["penex_shared"] for entry in run.state.log_history if "loss" in entry]
@@ -98,3 +101,10 @@ def test_a_fresh_run_carries_nothing_from_the_last(tmp_path):
         max_steps=3,
     )
     assert run.train().training_loss == run.train().training_loss
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(9216, True), (9217, False)])
+def test_a_dense_batch_is_known_though_only_a_sample_is_judged(rows, expected):
+    loss = CarriedLoss({"normalizer": "auto", "strength": 1.0})
+    loss(Call(torch.zeros(rows, 128), torch.arange(rows) % 128, None, -100, "mean", 0.0), 0)
+    assert loss.shared == [expected]

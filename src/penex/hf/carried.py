@@ -13,6 +13,7 @@ from penex.hf.replacement import Call
 from penex.loss.dense.functional import is_shared, penex_loss
 from penex.loss.head.layer import Layer
 from penex.loss.head.linear import linear_penex_loss
+from penex.loss.safeguards import most_rows
 
 # Sharing a normaliser keeps its effect down to this many rows, and has none at one.
 MIN_ROWS = 8
@@ -101,4 +102,5 @@ class CarriedLoss:
         logits, target = rows_of(logits, sample).detach(), target[sample].detach()
         self.recent[position] = logits[:MIN_ROWS], target[:MIN_ROWS]
         if self.options["normalizer"] == "auto":
-            self.shared.append(is_shared(logits, target, strength=self.options["strength"]))
+            shared = is_shared(logits, target, strength=self.options["strength"])
+            self.shared.append(shared & (len(live) <= most_rows(classes)))  # which a sample hides
