@@ -6,10 +6,11 @@ from functools import partial
 from cells import RESULTS
 
 from penex.reproduction.published import EXPERIMENTS
-from penex.training.objectives import OBJECTIVES, PENEX
+from penex.training.objectives import AUTHORS, BASELINE, OBJECTIVES
 
 TITLES = {method: objective.title for method, objective in OBJECTIVES.items()}
 TITLES |= {"penex_positive": "PENEX, the default", "penex_negative": "PENEX, for noisy labels"}
+RIVALS = BASELINE, AUTHORS
 SCORES = {
     "accuracy": "accuracy",
     "log_loss": "log loss",
@@ -23,31 +24,35 @@ def reproduced(name, preset):
     return json.loads((RESULTS / "reproduce" / f"{name}-{preset}.json").read_text())
 
 
-def title(method, results):
-    """Version 0.2.0's settings have no strength, and gave the bare formula."""
-    is_bare = method in PENEX and "strength" not in results["settings"]
-    return f"Bare PENEX, alpha {results['settings']['alpha']:g}" if is_bare else TITLES[method]
-
-
 def with_radius(estimate):
     return f"{estimate['mean']:.3f} ± {estimate['high'] - estimate['mean']:.3f}"
 
 
 def full_protocol(name):
     results = reproduced(name, "full")
-    rows = [
+    header, ours = measured(results, results["methods"])
+    published = [
         [TITLES[method], "published", *(f"{scores[s]:.3f}" if s in scores else "" for s in SCORES)]
         for method, scores in results["published"].items()
-        if method in ("cross_entropy", "penex_authors")
+        if method in RIVALS
     ]
-    rows += [
+    return header, published + ours
+
+
+def earlier_full_protocol(name):
+    """Of version 0.2.0's runs, those of losses that have not changed since."""
+    return measured(reproduced(name, "full-0.2.0"), RIVALS)
+
+
+def measured(results, methods):
+    rows = [
         [
-            title(method, ours),
+            TITLES[method],
             ending.replace("_", " "),
-            *(with_radius(ours[ending][s]) for s in SCORES),
+            *(with_radius(results["methods"][method][ending][s]) for s in SCORES),
         ]
         for ending in ("last_epoch", "early_stopped")
-        for method, ours in results["methods"].items()
+        for method in methods
     ]
     return ["loss", "run", *SCORES.values()], rows
 
@@ -81,6 +86,7 @@ def theory():
 TABLES = {
     "theory": theory,
     "full protocol: noisy-cifar10": partial(full_protocol, "noisy-cifar10"),
+    "full protocol in 0.2.0: noisy-cifar10": partial(earlier_full_protocol, "noisy-cifar10"),
     "last epoch": partial(small, "last_epoch"),
     "early stopped": partial(small, "early_stopped"),
     "differences": differences,
