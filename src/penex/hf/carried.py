@@ -103,4 +103,5 @@ class CarriedLoss:
         self.recent[position] = logits[:MIN_ROWS], target[:MIN_ROWS]
         if self.options["normalizer"] == "auto":
             shared = is_shared(logits, target, strength=self.options["strength"])
-            self.shared.append(shared & (len(live) <= most_rows(classes)))  # which a sample hides
+            # The sample may be under the limit on rows while the whole batch is over it.
+            self.shared.append(shared & (len(live) <= most_rows(classes)))

@@ -45,7 +45,10 @@ def balance(batch: Batch, class_totals: Array, classes: int) -> Array:
 
 
 def most_rows(classes: int) -> int:
-    """More are pixels or tokens. These are not memorised one by one, so the penalty only costs."""
+    """The largest batch that gets the penalty.
+
+    A larger one is dense: its rows are pixels or tokens, which are not memorised one by one.
+    """
     return 1024 + 64 * classes
 
 

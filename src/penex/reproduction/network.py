@@ -25,7 +25,7 @@ class PaperNet(Network):
 
     @property
     def needs_all_cores(self) -> bool:
-        return self.epochs >= 100  # which take hours on one
+        return self.epochs >= 100  # such a fit takes hours on one core
 
     def build(self, inputs: int, classes: int, members: int) -> nn.Module:
         body = _Body(self.widths, self.frontend.side, self.dropout)
