@@ -102,7 +102,8 @@ class Rule(NamedTuple):
         offsets, _ = self._offsets(batch, terms[0].log_sums)
         agreement = self._agreement(batch, offsets)
         values, factors, cross_entropies = self.mix(batch, terms, agreement)
-        if not self.strength:
+        is_dense = batch.on_host and batch.count() > safeguards.most_rows(self.classes)
+        if is_dense or not self.strength:
             return values, factors
         fade = self.strength * agreement * safeguards.hardness(batch, cross_entropies)
         if not (batch.on_host and fade == 0):
