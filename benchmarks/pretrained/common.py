@@ -59,9 +59,8 @@ def features(frontend, inputs):
 def tuned_logistic_regression(x, y):
     """On standardised features, with the penalty that has the least log loss over five folds."""
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    search = {"Cs": np.logspace(-4, 1, 11), "cv": folds, "scoring": "neg_log_loss"}
     model = LogisticRegressionCV(
-        **search, l1_ratios=[0], max_iter=1000, use_legacy_attributes=False
+        alphas=np.logspace(4, -1, 11), cv=folds, scoring="neg_log_loss", max_iter=1000
     )
     return make_pipeline(StandardScaler(), model).fit(x, y)
 
