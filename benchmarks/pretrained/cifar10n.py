@@ -11,13 +11,13 @@ from quality import Part, fitted, rival
 
 import penex
 
-TRAIN, TEST, ROUNDS = 5000, 1000, (100, 150)
+TRAIN, ROUNDS = 5000, (100, 150)
 
 
 def run(data, images):
     cifar, noisy = np.load(images / "cifar10.npz"), np.load(data / "noisy/cifar10n.npz")["worst"]
     train = Part(cifar["x_train"], cifar["y_train"], noisy).take(slice(TRAIN))
-    test = Part(cifar["x_test"], cifar["y_test"]).take(slice(TEST))
+    test = Part(cifar["x_test"], cifar["y_test"])
     cases = {
         "`fit`, no checks": partial(fitted, train.inputs, train.noisy, test),
         f"`fit`, {sum(ROUNDS)} checks": partial(with_checks, train, test),
@@ -25,7 +25,7 @@ def run(data, images):
         "the rival, on true labels": lambda: {"rival": rival(train.inputs, train.labels, test)},
     }
     for name, measure in cases.items():
-        record("cifar10n", {"case": name, "rows": [TRAIN, TEST]}, measure)
+        record("cifar10n", {"case": name, "rows": [TRAIN, len(test.labels)]}, measure)
 
 
 def with_checks(train, test):
