@@ -40,8 +40,8 @@ def full_protocol(name):
 
 
 def earlier_full_protocol(name):
-    """Of version 0.2.0's runs, those of losses that have not changed since."""
-    return measured(reproduced(name, "full-0.2.0"), RIVALS)
+    """The authors' rule as version 0.2.0 ran it. It has not changed since."""
+    return measured(reproduced(name, "full-0.2.0"), [AUTHORS])
 
 
 def measured(results, methods):
