@@ -99,11 +99,16 @@ class Rule(NamedTuple):
             values, push = self._unguarded(batch, terms[0])
             return values * (1 + self.alpha), [Factors(push, 1.0)]
 
+        no_penalty = not self.strength or (
+            batch.on_host and not safeguards.has_few_rows(batch, self.classes)
+        )
+        if no_penalty and self.alpha <= 0:  # only a positive alpha needs the agreement
+            return self.mix(batch, terms)[:2]
+
         offsets, _ = self._offsets(batch, terms[0].log_sums)
         agreement = self._agreement(batch, offsets)
         values, factors, cross_entropies = self.mix(batch, terms, agreement)
-        is_dense = batch.on_host and batch.count() > safeguards.most_rows(self.classes)
-        if is_dense or not self.strength:
+        if no_penalty:
             return values, factors
         fade = self.strength * agreement * safeguards.hardness(batch, cross_entropies)
         if not (batch.on_host and fade == 0):

@@ -41,7 +41,11 @@ def balance(batch: Batch, class_totals: Array, classes: int) -> Array:
     # Many rows with no class twice are similarities, whose offsets are not free.
     repeats = commonest > 1.5 * (1 if batch.mass is None else batch.max(batch.mass))
     by_chance = share > (8 * classes) ** -0.5
-    return batch.detach(evenness * (repeats | by_chance) * (batch.count() <= most_rows(classes)))
+    return batch.detach(evenness * (repeats | by_chance) * has_few_rows(batch, classes))
+
+
+def has_few_rows(batch: Batch, classes: int) -> Array:
+    return batch.count() <= most_rows(classes)
 
 
 def most_rows(classes: int) -> int:
