@@ -30,31 +30,17 @@ def with_radius(estimate):
 
 def full_protocol(name):
     results = reproduced(name, "full")
-    header, ours = measured(results, results["methods"])
     published = [
         [TITLES[method], "published", *(f"{scores[s]:.3f}" if s in scores else "" for s in SCORES)]
         for method, scores in results["published"].items()
         if method in RIVALS
     ]
-    return header, published + ours
-
-
-def earlier_full_protocol(name):
-    """The authors' rule as version 0.2.0 ran it. It has not changed since."""
-    return measured(reproduced(name, "full-0.2.0"), [AUTHORS])
-
-
-def measured(results, methods):
-    rows = [
-        [
-            TITLES[method],
-            ending.replace("_", " "),
-            *(with_radius(results["methods"][method][ending][s]) for s in SCORES),
-        ]
+    ours = [
+        [TITLES[method], ending.replace("_", " "), *(with_radius(fit[ending][s]) for s in SCORES)]
         for ending in ("last_epoch", "early_stopped")
-        for method in methods
+        for method, fit in results["methods"].items()
     ]
-    return ["loss", "run", *SCORES.values()], rows
+    return ["loss", "run", *SCORES.values()], published + ours
 
 
 def small(ending):
@@ -86,7 +72,6 @@ def theory():
 TABLES = {
     "theory": theory,
     "full protocol: noisy-cifar10": partial(full_protocol, "noisy-cifar10"),
-    "full protocol in 0.2.0: noisy-cifar10": partial(earlier_full_protocol, "noisy-cifar10"),
     "last epoch": partial(small, "last_epoch"),
     "early stopped": partial(small, "early_stopped"),
     "differences": differences,
